@@ -1,0 +1,1 @@
+"""The zone model, planners, hard limits and modes."""

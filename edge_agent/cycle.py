@@ -1,0 +1,76 @@
+"""The product as one pure function. The daemon, the demo and the referee all call it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from edge_agent.control import decision
+from edge_agent.control.decision import ControlState, Decision
+from edge_agent.control.loads import with_loads
+from edge_agent.control.settings import ControlSettings
+from edge_agent.control.zone_model import ZoneModel
+from edge_agent.forecasting import forecaster
+from edge_agent.forecasting.bundle import Bundle
+from edge_agent.forecasting.calendar import Calendar
+from edge_agent.forecasting.forecast import Forecast
+from edge_agent.forecasting.live import LiveScores
+from edge_agent.sensing.window import Floats, Window
+
+LOOK_AHEAD_STEPS = 288  # of expected passengers
+
+
+@dataclass(frozen=True)
+class Zone:
+    """What stays the same from one cycle to the next."""
+
+    settings: ControlSettings
+    calendar: Calendar
+    step_s: int
+    bundle: Bundle | None = None
+
+    @cached_property
+    def model(self) -> ZoneModel | None:
+        fitted = self.bundle.zone_model if self.bundle else None
+        return ZoneModel.model_validate(fitted) if fitted else None
+
+    @property
+    def window_steps(self) -> int:
+        """How much history a cycle reads."""
+        return max(
+            forecaster.window_steps(self.bundle, self.step_s), decision.window_steps(self.model, self.step_s)
+        )
+
+
+@dataclass(frozen=True)
+class State:
+    live: LiveScores | None = None  # None starts from the bundle's scores
+    control: ControlState = field(default_factory=ControlState)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    forecast: Forecast
+    decision: Decision
+    state: State
+
+
+def cycle(
+    zone: Zone,
+    state: State,
+    readings: Window,
+    now: float,
+    hold: str | None = None,
+    expected_passengers: Floats | None = None,
+) -> Outcome:
+    """Forecast and plan from the steps that ended by `now`.
+
+    `hold` names a reason to release the plant, such as an inhibit input. `expected_passengers`
+    has the entries of each coming step, NaN where nothing is expected in particular.
+    """
+    window = readings.slid_to(int(now // zone.step_s) * zone.step_s, zone.window_steps)
+    if zone.model:
+        window = with_loads(zone.model, window)
+    forecast, live = forecaster.forecast(zone.bundle, window, zone.calendar, state.live, expected_passengers)
+    decided, control = decision.decide(
+        zone.settings, zone.calendar, zone.model, window, forecast, state.control, hold, expected_passengers
+    )
+    return Outcome(forecast, decided, State(live, control))

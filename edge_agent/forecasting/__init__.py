@@ -1,0 +1,1 @@
+"""Features, the bundle, the cascade, intervals, baselines and live scores."""

@@ -1,0 +1,27 @@
+"""How both programs start, and how they end on a user's mistake."""
+
+import sys
+
+import typer
+
+from edge_agent.errors import UserError
+
+
+def new_app(summary: str) -> typer.Typer:
+    # Plain help, because importing rich alone would double the start-up time.
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+
+
+def run_app(app: typer.Typer) -> None:
+    try:
+        app()
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")

@@ -1,0 +1,1 @@
+"""Payload, reading, quality checks, fixed steps, sliding window."""

@@ -1,0 +1,1 @@
+"""A simulated station behind an embedded broker."""

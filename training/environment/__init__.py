@@ -1,0 +1,1 @@
+"""Training, calibrating and promoting a zone's models."""

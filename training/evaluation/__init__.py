@@ -1,0 +1,1 @@
+"""Replay, backtests and HTML reports."""

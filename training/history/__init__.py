@@ -1,0 +1,1 @@
+"""Exports, InfluxDB and the local store, read into one canonical table."""

@@ -1,0 +1,1 @@
+"""Short-term flow, daily ridership and train load factor."""
