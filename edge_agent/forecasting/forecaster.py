@@ -1,0 +1,76 @@
+"""From a zone's window to its forecast. Pure: the live scores go in and come out."""
+
+import numpy as np
+
+from edge_agent.errors import BundleError
+from edge_agent.forecasting import live as scores
+from edge_agent.forecasting.bundle import Bundle
+from edge_agent.forecasting.calendar import Calendar
+from edge_agent.forecasting.drafts import Draft, drafts, served_targets
+from edge_agent.forecasting.forecast import Forecast
+from edge_agent.forecasting.gather import reach_steps
+from edge_agent.forecasting.live import LiveScores
+from edge_agent.sensing.channels import CHANNELS
+from edge_agent.sensing.window import Floats, Window
+
+PRIOR_SHARE = 0.25  # of the live scores' memory that the bundle's own scores count for
+
+
+def window_steps(bundle: Bundle | None, step_s: int) -> int:
+    """How many of the station's steps a forecast reads."""
+    return reach_steps(step_s)
+
+
+def check_fits(bundle: Bundle, step_s: int, calendar: Calendar) -> None:
+    """Raise BundleError if the bundle cannot serve this station."""
+    manifest = bundle.manifest
+    remedy = "train it again with `edge-train fit --config`"
+    if manifest.step_s % step_s:
+        raise BundleError(
+            f"bundle {bundle.version} has steps of {manifest.step_s} s, "
+            f"which steps of {step_s} s do not add up to; {remedy}"
+        )
+
+
+def forecast(
+    bundle: Bundle | None,
+    window: Window,
+    calendar: Calendar,
+    live: LiveScores | None = None,
+    expected_passengers: Floats | None = None,
+) -> tuple[Forecast, LiveScores]:
+    """Forecast from the end of `window`. A target with no recent reading has no band."""
+    [draft] = drafts(bundle, window, calendar, np.array([window.steps]), expected_passengers)
+    return finish(draft, resume(bundle, window.step_s, live))
+
+
+def resume(bundle: Bundle | None, step_s: int, live: LiveScores | None) -> LiveScores:
+    """`live` if this bundle earned it, or else the scores that the bundle was validated with."""
+    model, targets = bundle.version if bundle else None, served_targets(bundle)
+    if live and (live.model, live.step_s, live.targets) == (model, step_s, targets):
+        return live
+    return LiveScores.fresh(model, step_s, {name: _prior(bundle, name, step_s) for name in targets})
+
+
+def finish(draft: Draft, live: LiveScores) -> tuple[Forecast, LiveScores]:
+    """Blend and calibrate a draft, and keep it in each channel's physical range."""
+    corrected, live = live.advance(draft.issued_at // live.step_s, draft.measured, draft.last, draft.bands)
+    known = np.isfinite(corrected).all(axis=(1, 2)).tolist()
+    bands = {
+        name: band.clip(CHANNELS[name].low, CHANNELS[name].high) if name in CHANNELS else band
+        for name, band, finite in zip(live.targets, corrected, known, strict=True)
+        if finite
+    }
+    source = "baseline:demoted" if live.demoted else draft.source
+    return Forecast(draft.issued_at, live.step_s, bands, source, live.model), live
+
+
+def _prior(bundle: Bundle | None, name: str, step_s: int) -> Floats:
+    leads_s = scores.scored_leads(step_s) * step_s
+    tallies = np.zeros((len(leads_s), scores.COLUMNS))
+    if bundle and (validated := bundle.manifest.scores.get(name)):
+        table = np.array([[score.lead_s, *score.errors, *score.log_widths] for score in validated])
+        known = np.array([np.interp(leads_s, table[:, 0], column) for column in table.T[1:]]).T
+        tallies[:, scores.ERRORS] = PRIOR_SHARE * known[:, :-2]
+        tallies[:, scores.WIDTHS] = known[:, -2:]
+    return tallies

@@ -1,0 +1,61 @@
+"""Reading the past of many origins at once. An origin is the count of steps seen.
+
+Everything here looks up fixed offsets from the origin, so a sliding window and a whole history
+give the same numbers.
+"""
+
+import numpy as np
+
+from edge_agent.forecasting.calendar import DAY_S
+from edge_agent.forecasting.forecast import horizon_steps
+from edge_agent.sensing.window import Floats, Ints
+
+MOST_WINDOW_STEPS = 29 * 288
+SEASON_DAYS = 28
+
+
+def reach_steps(step_s: int) -> int:
+    """How far back a forecast reads: four weeks and a day, or less where steps are very short."""
+    return min((SEASON_DAYS + 1) * DAY_S // step_s, MOST_WINDOW_STEPS)
+
+
+def fresh_steps(step_s: int) -> int:
+    """A series that is silent for this many steps is lost, and is no longer forecast."""
+    return max(horizon_steps(step_s), 3)
+
+
+def take(rows: Floats, origins: Ints, offsets: Ints, reach: int) -> Floats:
+    """Values shaped (series, origins, *offsets). Offset -1 is the last step seen; the rest is NaN."""
+    index = origins.reshape(-1, *[1] * offsets.ndim) + offsets
+    unseen = (index < 0) | (offsets >= 0) | (offsets < -reach)
+    if not rows.shape[1]:
+        return np.full((len(rows), *index.shape), np.nan)
+    values = rows.take(index, axis=1, mode="clip")
+    np.copyto(values, np.nan, where=unseen)
+    return values
+
+
+def latest(values: Floats) -> Floats:
+    """The last known value along the last axis."""
+    back = np.argmax(~np.isnan(values[..., ::-1]), axis=-1)[..., None]
+    return np.take_along_axis(values[..., ::-1], back, axis=-1)[..., 0]
+
+
+def mean(values: Floats) -> Floats:
+    """Of the known values along the last axis; NaN, without a warning, if there are none."""
+    known = ~np.isnan(values)
+    count = known.sum(axis=-1)
+    return np.asarray(np.where(known, values, 0).sum(axis=-1) / np.where(count, count, np.nan))
+
+
+def quantiles(values: Floats, levels: tuple[float, ...]) -> Floats:
+    """Of the known values along the last axis, which `levels` replaces. Far quicker than nanquantile."""
+    ordered = np.sort(values, axis=-1)
+    place = np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True) - 1, 0) * np.array(levels)
+    below = np.take_along_axis(ordered, place.astype(np.intp), axis=-1)
+    above = np.take_along_axis(ordered, np.ceil(place).astype(np.intp), axis=-1)
+    return np.asarray(below + (above - below) * (place % 1))
+
+
+def median(values: Floats) -> Floats:
+    return quantiles(values, (0.5,))[..., 0]

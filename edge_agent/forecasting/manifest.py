@@ -1,0 +1,52 @@
+"""What a bundle says about itself, in `manifest.json`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat
+
+from edge_agent.schema import Strict
+
+MANIFEST = "manifest.json"
+NETWORK = "network.onnx"
+BOOSTER = "booster.txt"
+
+Method = Literal["cascade", "paper", "lstm"]
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+
+
+class Series(Strict):
+    """A series that the model reads, and how it is scaled."""
+
+    name: Name
+    centre: float
+    spread: float = Field(gt=0)
+    volatility: float = Field(gt=0)  # the usual change in one step
+
+
+class LeadScore(Strict):
+    """How a target fared at one lead, on data that was not trained on. Live scores start here."""
+
+    lead_s: int = Field(gt=0)
+    errors: tuple[NonNegativeFloat, ...] = Field(min_length=5, max_length=5)  # for each of live.BLENDS
+    log_widths: tuple[float, float]
+
+
+class Manifest(Strict):
+    format: Literal[1] = 1
+    version: str = Field(pattern=r"^[\w.-]{1,64}$")
+    method: Method
+    step_s: int = Field(ge=1, le=86_400)
+    timezone: str
+    country: str | None
+    trained_from: int
+    trained_until: int
+    seed: int
+    targets: tuple[Series, ...] = Field(min_length=1, max_length=16)
+    inputs: tuple[Series, ...] = Field(max_length=16)  # read but not forecast
+    scores: dict[Name, Annotated[tuple[LeadScore, ...], Field(min_length=1)]]
+    hashes: dict[Literal["network.onnx", "booster.txt"], str]  # SHA-256
+    zone_model: dict[str, Any] | None = None
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return tuple(series.name for series in self.targets)
