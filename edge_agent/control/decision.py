@@ -1,0 +1,101 @@
+"""One cycle's control: plan, apply the hard limits, and decide whether to command the plant."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from edge_agent.control import limits, sensors
+from edge_agent.control.modes import TRANSITIONS, Event, Mode
+from edge_agent.control.rule import follow_rule
+from edge_agent.control.schedule import schedule
+from edge_agent.control.setpoint import Setpoint
+from edge_agent.control.settings import ControlSettings
+from edge_agent.control.zone_model import ZoneModel
+from edge_agent.forecasting.calendar import Calendar
+from edge_agent.forecasting.forecast import Forecast
+from edge_agent.schema import Strict
+from edge_agent.sensing.window import Floats, Window
+
+__all__ = ["ControlState", "Decision", "Setpoint", "decide", "release", "window_steps"]
+
+RULE_STEPS = 288
+BINDING_S = 3600  # for this long, the last command is where the next one moves from
+ALARM_STEPS = 3
+
+
+class ControlState(Strict):
+    """What must survive a restart."""
+
+    version: Literal[1] = 1
+    mode: Mode = Mode.SHADOW
+    command: Setpoint | None = None  # the last one sent, kept through a release
+    advice: Setpoint | None = None  # the first step of the last plan, if it was not sent
+    disobeyed_steps: int = 0
+
+
+@dataclass(frozen=True)
+class Decision:
+    plan: list[Setpoint]
+    command: Setpoint | None
+    reason: str
+    planner: str  # "optimiser", "rule", or "rule: " and why the optimiser stood down
+    alarms: tuple[str, ...]
+    mode: Mode
+
+
+def window_steps(model: ZoneModel | None, step_s: int) -> int:
+    return RULE_STEPS
+
+
+def release(state: ControlState) -> ControlState:
+    return state.model_copy(update={"mode": TRANSITIONS[state.mode][Event.RELEASE], "disobeyed_steps": 0})
+
+
+def decide(
+    settings: ControlSettings,
+    calendar: Calendar,
+    model: ZoneModel | None,
+    window: Window,
+    forecast: Forecast,
+    state: ControlState,
+    hold: str | None = None,
+    expected_passengers: Floats | None = None,
+) -> tuple[Decision, ControlState]:
+    fresh = sensors.fresh_values(window, settings.limits.stale_steps)
+    cause = hold or sensors.stale_cause(window, fresh)
+    event = Event.ADVISE if settings.mode == "shadow" else Event.HELD if cause else Event.READY
+    mode = TRANSITIONS[state.mode][event]
+    previous = _starting_point(state, mode, window, fresh)
+
+    wanted, planner = follow_rule(settings, calendar, window, fresh, forecast, expected_passengers), "rule"
+    hours = schedule(settings, calendar, np.array(forecast.times, dtype=np.int64), forecast.step_s)
+    plan = limits.enforce(settings.limits, limits.allowed(settings.limits, hours), wanted, previous)
+
+    command = plan[0] if mode is Mode.ACTIVE else None
+    disobeyed = _disobeyed_steps(state, window) if command else 0
+    alarms = ("the read-back differs from the command",) if disobeyed >= ALARM_STEPS else ()
+    after = ControlState(
+        mode=mode,
+        command=command or state.command,
+        advice=None if command else plan[0],
+        disobeyed_steps=disobeyed,
+    )
+    return Decision(plan, command, cause or plan[0].reason, planner, alarms, mode), after
+
+
+def _starting_point(
+    state: ControlState, mode: Mode, window: Window, fresh: dict[str, float]
+) -> Setpoint | None:
+    """Commands move from the last command or else from the plant's own values, never from advice."""
+    last = state.command if mode is Mode.ACTIVE else state.advice or state.command
+    if last and abs(window.end - last.time) <= max(BINDING_S, 3 * window.step_s):
+        return last
+    return sensors.read_back(window, fresh) if mode is Mode.ACTIVE else None
+
+
+def _disobeyed_steps(state: ControlState, window: Window) -> int:
+    if state.mode is not Mode.ACTIVE or state.command is None:
+        return 0
+    differs = sensors.disobeys(window, state.command)
+    return state.disobeyed_steps if differs is None else (state.disobeyed_steps + 1) * differs

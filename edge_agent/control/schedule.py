@@ -1,0 +1,72 @@
+"""A zone's hours, seasons and tariff, looked up for arrays of times."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.control.settings import Bands, ControlSettings, Hours, Tariff
+from edge_agent.forecasting.calendar import DAY_S, EPOCH, Calendar
+from edge_agent.sensing.window import Floats, Ints
+
+Flags = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One row a step. Bands are shaped (steps, 2)."""
+
+    is_open: Flags
+    open_band: Floats
+    closed_band: Floats
+    may_heat: Flags
+    may_cool: Flags
+
+    @property
+    def band(self) -> Floats:
+        return np.where(self.is_open[:, None], self.open_band, self.closed_band)
+
+
+def schedule(settings: ControlSettings, calendar: Calendar, times: Ints, length_s: int) -> Schedule:
+    """A step counts as open if the zone is open for any part of it."""
+    local = calendar.local(times)
+    days, index = np.unique(local // DAY_S, return_inverse=True)
+    seasons = np.array([_season(settings.bands, day) for day in days.tolist()])[index]
+    opened = is_open(settings.hours, calendar, times, length_s)
+    return Schedule(opened, seasons[:, 0:2], seasons[:, 2:4], seasons[:, 4] > 0, seasons[:, 5] > 0)
+
+
+def is_open(hours: Hours, calendar: Calendar, times: Ints, length_s: int) -> Flags:
+    """Whether the zone is open at any moment within `length_s` of each time."""
+    local = calendar.local(times)
+    days = np.arange(local.min() // DAY_S - 1, (local.max() + length_s) // DAY_S + 1)
+    opened = np.zeros(times.shape, bool)
+    kinds = zip(days.tolist(), calendar.weekday(days).tolist(), calendar.is_holiday(days), strict=True)
+    for day, weekday, holiday in kinds:
+        for start, end in hours.spans(weekday, holiday):
+            opened |= (local + length_s > day * DAY_S + start * 60) & (local < day * DAY_S + end * 60)
+    return opened
+
+
+def prices(tariff: Tariff, calendar: Calendar, times: Ints) -> Floats:
+    local = calendar.local(times)
+    hour = local % DAY_S // 3600
+    usual = np.broadcast_to(tariff.per_kwh, 24)[hour]
+    if tariff.rest_day_per_kwh is None:
+        return np.asarray(usual, float)
+    return np.where(
+        calendar.is_workday(local // DAY_S), usual, np.broadcast_to(tariff.rest_day_per_kwh, 24)[hour]
+    )
+
+
+def _season(bands: Bands, day: int) -> tuple[float, ...]:
+    for season in bands.seasons:
+        if season.covers(EPOCH + timedelta(days=day)):
+            return (
+                *(season.open or bands.open),
+                *(season.closed or bands.closed),
+                season.heating,
+                season.cooling,
+            )
+    return (*bands.open, *bands.closed, True, True)
