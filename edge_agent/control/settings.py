@@ -169,6 +169,6 @@ class ControlSettings(Strict):
                 raise ValueError(f"the closed band {list(closed)} must contain the open band {list(opened)}")
             if not (heating[0] <= opened[0] <= heating[1] and cooling[0] <= opened[1] <= cooling[1]):
                 raise ValueError(
-                    f"limits.heating_range and cooling_range must contain the edges of the band {list(opened)}"
+                    f"limits.heating_range and cooling_range must contain the edges of {list(opened)}"
                 )
         return self
