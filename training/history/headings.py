@@ -1,0 +1,52 @@
+"""What a column's heading says, and what the user said of it with `--column`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edge_agent.errors import HistoryError
+from training.history.numbers import plain
+
+_BRACKETS = re.compile(r"[(\[{【]([^)\]}】]*)[)\]}】]")
+
+
+def squashed(name: str) -> str:
+    """A name without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", plain(name).casefold())
+
+
+def bare(name: str) -> str:
+    """The same, and without anything in brackets."""
+    return squashed(_BRACKETS.sub("", plain(name)))
+
+
+def bracketed(name: str) -> list[str]:
+    return [part.strip() for part in _BRACKETS.findall(plain(name)) if part.strip()]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One `--column ROLE=NAME[:UNIT]`. An empty name leaves the role out."""
+
+    role: str
+    text: str
+
+    def among(self, names: Sequence[str]) -> tuple[str, str] | None:
+        """The name that is meant, and the unit given for it."""
+        stem, _, unit = self.text.rpartition(":")
+        for wanted, given in ((self.text, ""), (stem, unit.strip())):
+            for same in (str, squashed, bare):
+                found = [name for name in names if same(wanted) and same(name) == same(wanted)]
+                if len(found) == 1:
+                    return found[0], given
+        return None
+
+
+def parse_choices(columns: Sequence[str] | None) -> list[Choice]:
+    choices = []
+    for column in columns or ():
+        role, equals, text = column.partition("=")
+        if not equals or not role.strip():
+            raise HistoryError(f"--column {column!r}: write it as ROLE=NAME, such as temperature=T1")
+        choices.append(Choice(role.strip().lower(), text.strip()))
+    return choices

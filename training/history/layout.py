@@ -1,0 +1,75 @@
+"""Where the table lies in a file: its separator, and its header among titles and comments."""
+
+import csv
+import re
+import statistics
+from collections.abc import Sequence
+from itertools import islice
+
+SEPARATORS = (",", ";", "\t", "|")
+SAMPLE_ROWS = 200
+Row = Sequence[str]
+
+_VALUE = re.compile(r"^[-+<>−']?\s*[.,]?\d|\d:\d\d|\d, \d{4}")
+
+
+def split_rows(lines: Sequence[str], separator: str) -> list[list[str]]:
+    return list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), SAMPLE_ROWS))
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    """The mark that cuts most rows into the same number of cells, and the header too."""
+
+    def merit(separator: str) -> tuple[bool, bool, int]:
+        rows = split_rows(lines, separator)
+        header = find_header(rows)
+        widths = [len(row) for row in rows[header + 1 :] if filled(row)] or [len(rows[header])]
+        width = statistics.median_high(widths)
+        return min(width, len(rows[header])) > 1, abs(len(rows[header]) - width) <= 1, len(rows[header])
+
+    return max(SEPARATORS, key=merit)
+
+
+def filled(row: Row) -> int:
+    return (
+        0 if row and row[0].startswith("#") and not _names_columns(row) else sum(bool(c.strip()) for c in row)
+    )
+
+
+def _names_columns(row: Row) -> bool:
+    """A header may start with `#`, as a row number's name or as a comment mark."""
+    return len(row) > 1 and row[0].strip("# ").lower() in ("", "time", "date", "timestamp")
+
+
+def holds_values(row: Row) -> bool:
+    return any(_VALUE.search(cell.strip()) for cell in row)
+
+
+def find_header(rows: Sequence[Row]) -> int:
+    """The index of the widest row of words that has values under it."""
+    used = [index for index, row in enumerate(rows) if filled(row)]
+    if not used:
+        return 0
+    usual = statistics.median_high(filled(rows[index]) for index in used)
+    wide = [index for index in used if filled(rows[index]) >= max(usual - 1, min(usual, 2))]
+    worded = [index for index in wide if not holds_values(rows[index])]
+    if not worded:
+        return wide[0]  # columns named by numbers, such as station ids
+    follows = dict(zip(worded, [*worded[1:], len(rows)], strict=True))
+    best = max(worded, key=lambda index: (filled(rows[index]), follows[index] - index))
+    above = best - 1
+    if above in worded and is_units_row(rows[best]):
+        best = above
+    return next(index for index in worded if rows[index] == rows[best])
+
+
+_UNIT = re.compile(
+    r"[\[(（]?\s*([°º]\s?[cf]|℃|℉|deg ?[cf]|[cfk]|%\s?(rh)?|rh ?%|pp[mb]v?|[uµμm]g/m\^?[3³]|[km]?wh?|min|km)\s*[\])）]?",
+    re.IGNORECASE,
+)
+
+
+def is_units_row(row: Row) -> bool:
+    """Whether this is a second header line, holding each column's unit."""
+    units = sum(bool(_UNIT.fullmatch(cell.strip())) for cell in row)
+    return units > 0 and 2 * units >= filled(row) and not holds_values(row)

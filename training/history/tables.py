@@ -1,0 +1,112 @@
+"""The one reader under every kind of table, and the one writer."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from edge_agent.errors import HistoryError
+from training.history import layout
+from training.history.files import Sheet, read_sheet
+from training.history.headings import parse_choices
+from training.history.table import Table
+
+__all__ = ["Table", "read_table", "write_table"]
+
+FOOTER_ROWS = 20
+_SUMMARY = re.compile(
+    r"((grand |sub)?totals?|sum|average|avg|mean|min|max|minimum|maximum|count|moyenne|summe)\b[^0-9]*$"
+    r"|合计|总计|小计|平均|最大|最小|最高|最低|备注|制表",
+    re.IGNORECASE,
+)
+_FORMULA = r"^(?=\s*[-=+@]|[\t\r])(?![-+]?[0-9.]+([eE][-+]?[0-9]+)?$)"
+
+
+def read_table(path: Path, columns: Sequence[str] | None = ()) -> Table:
+    """A CSV file or a workbook. `columns` holds the user's `--column` choices."""
+    sheet = read_sheet(path)
+    trimmed = [pc.utf8_trim_whitespace(column) for column in sheet.cells.columns]
+    names = _unique([name or f"column {index + 1}" for index, name in enumerate(sheet.names)])
+    used = [np.asarray(pc.not_equal(column, "").to_numpy(), bool) for column in trimmed]
+    cells = {
+        name: column
+        for name, heading, column, filled in zip(names, sheet.names, trimmed, used, strict=True)
+        if heading or filled.any()
+    }
+    table = Table(path, cells, sheet.lines, sheet.separator, parse_choices(columns))
+    keep = np.logical_or.reduce(used) & ~_interruptions(path, sheet, trimmed)
+    for row in np.flatnonzero(keep)[::-1][:FOOTER_ROWS]:
+        if not _is_footer([column[row].as_py() for column in trimmed]):
+            break
+        keep[row] = False
+        table.notes.append(f"{path}, line {sheet.lines[row]}: skipped a footer")
+    if not keep.any():
+        raise HistoryError(f"{path}: there are no rows under the header; export it again")
+    return table.where(keep)
+
+
+def _unique(names: list[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    unique = []
+    for name in names:
+        seen[name] += 1
+        unique.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return unique
+
+
+def _interruptions(path: Path, sheet: Sheet, columns: list[pa.ChunkedArray]) -> NDArray[np.bool_]:
+    """Comments, and the header again where pages or files were joined."""
+    first = next((index for index, name in enumerate(sheet.names) if name), 0)
+    marked = pc.or_(pc.starts_with(columns[0], "#"), pc.equal(columns[first], sheet.names[first]))
+    marked = pc.or_(marked, pc.starts_with(columns[0], "\ufeff"))
+    skipped = np.zeros(len(sheet.lines), bool)
+    rows = np.flatnonzero(marked.to_numpy())
+    header = [name for name in sheet.names if name]
+    for row, cells in zip(rows, zip(*(c.take(rows).to_pylist() for c in columns), strict=True), strict=True):
+        words = [" ".join(cell.strip('\ufeff"').split()) for cell in cells if cell]
+        comment = cells[0].startswith("#") and not layout.holds_values(cells[1:])
+        skipped[row] = comment or words == header
+        if not skipped[row] and len(words) > 1 and not layout.holds_values(cells):
+            raise HistoryError(
+                f"{path}, line {sheet.lines[row]}: a second table starts, with other columns; "
+                "save each table as a file of its own"
+            )
+    return skipped
+
+
+def _is_footer(row: list[str]) -> bool:
+    cells = [cell for cell in row if cell]
+    sentence = re.match(r"[^\W\d]{2,}[ :：].|\(?\d+ (rows|records)|[-=*_]{3}", cells[0])
+    alone = len(cells) == 1 < len(row) and not re.match(r"\w+\.? \d\d?, \d{4}", cells[0])
+    return bool(_SUMMARY.match(cells[0]) or (alone and sentence))
+
+
+def write_table(frame: pd.DataFrame, path: Path | None) -> None:
+    """CSV to `path` or standard output. Text that a spreadsheet would run gets a leading apostrophe."""
+    safe = frame.copy(deep=False)
+    for index, (_, column) in enumerate(frame.items()):
+        if pd.api.types.is_datetime64_any_dtype(column):
+            moments = np.datetime_as_string(column.to_numpy("datetime64[s]"), timezone="UTC")
+            safe.isetitem(index, np.where(column.isna(), "", moments))
+        elif not pd.api.types.is_numeric_dtype(column):
+            safe.isetitem(index, column.map({cell: _as_text(cell) for cell in column.unique()}).to_numpy())
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    safe.to_csv(
+        path or sys.stdout,
+        header=[str(_as_text(name)) for name in frame.columns],
+        index=False,
+        float_format="%.15g",
+        lineterminator="\n",
+    )
+
+
+def _as_text(cell: object) -> object:
+    return re.sub(_FORMULA, "'", cell) if isinstance(cell, str) else cell
