@@ -1,24 +1,36 @@
 """Any history as one canonical table, with the site's facts."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.sensing.channels import CHANNELS, SENTINELS
+from edge_agent.config import Config, load_config
+from edge_agent.control.settings import ControlSettings
+from edge_agent.errors import ConfigError, HistoryError
+from edge_agent.forecasting.calendar import Calendar, country_calendar
 from edge_agent.sensing.window import Window
-from training.history.tables import read_table
+from training.history.account import Account
+from training.history.cleaning import cleaned, without_strays
+from training.history.exports import read_exports
+from training.history.extract import Block
+from training.history.grid import choose_step, to_grid
+from training.history.options import Source
+from training.history.stamps import check_timezone
+from training.history.zones import Place
 
 
 @dataclass(frozen=True)
 class History:
     window: Window
     calendar: Calendar
-    settings: Any
-    notes: list[str]
+    settings: ControlSettings | None
+    account: Account
+
+    @property
+    def notes(self) -> list[str]:
+        """What was read, converted and dropped, a line each."""
+        return self.account.notes
 
 
 def load_history(
@@ -30,19 +42,70 @@ def load_history(
     zone: str | None = None,
     columns: Sequence[str] | None = (),
     step_s: int | None = None,
+    source: Source | None = None,
 ) -> History:
-    """Canonical tables only, so far."""
-    (path,) = paths or ()
-    table = read_table(path, columns)
-    times = table.times(timezone)
-    step = int(np.median(np.diff(times)))
-    index = (times - times.min()) // step
-    series = {}
-    for name, channel in CHANNELS.items():
-        if column := table.find(name):
-            values = table.numbers(column)
-            good = (values >= channel.low) & (values <= channel.high) & ~np.isin(values, list(SENTINELS))
-            series[name] = np.full(index.max() + 1, np.nan)
-            series[name][index[good]] = values[good]
-    window = Window(int(times.min()), step, int(index.max()) + 1, series)
-    return History(window, Calendar(timezone or "UTC", country), None, table.notes)
+    """Read exports or, with none, the config's stored history. Warnings go to standard error.
+
+    `step_s` is the step wanted where no config gives one. A regular, coarser history keeps its own.
+    """
+    account, place = Account(), Place(zone, insisted=zone is not None)
+    site = load_config(config) if config else None
+    settings = None
+    if site:
+        place.zone, place.station = zone_of(site, zone, config), site.station.name
+        settings, step_s = site.zones[place.zone], step_s or site.station.step_seconds
+    stamps_zone = check_timezone(timezone) if timezone else site.station.timezone if site else None
+    # With a config, --timezone speaks only of the file: the model must keep the station's own hours.
+    calendar = _calendar(site, stamps_zone, country)
+    if paths:
+        blocks = read_exports(paths, stamps_zone, place, columns or (), account)
+    elif site and place.zone:
+        blocks = [_stored(site, place.zone, source, account)]
+    else:
+        raise HistoryError("name a history file, or give --config to read what the agent has stored")
+    window = _tabled(blocks, step_s, account)
+    for warning in account.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    return History(window, calendar, settings, account)
+
+
+def load_stored(site: Config, zone: str, source: Source | None) -> History:
+    """A zone's stored history, for a config that is already loaded."""
+    account = Account()
+    window = _tabled([_stored(site, zone, source, account)], site.station.step_seconds, account)
+    return History(window, _calendar(site, None, None), site.zones[zone], account)
+
+
+def zone_of(site: Config, zone: str | None, path: Path | None) -> str:
+    if zone is None and len(site.zones) == 1:
+        return next(iter(site.zones))
+    if zone is None or zone not in site.zones:
+        fault = "there are several zones" if zone is None else f"there is no zone {zone!r}"
+        raise ConfigError(f"{path}: {fault}; give --zone with one of {', '.join(map(repr, site.zones))}")
+    return zone
+
+
+def _calendar(site: Config | None, timezone: str | None, country: str | None) -> Calendar:
+    country = country or (site.station.country if site else None)
+    if country:
+        country_calendar(country)
+    return Calendar(site.station.timezone if site else timezone or "UTC", country and country.upper())
+
+
+def _stored(site: Config, zone: str, source: Source | None, account: Account) -> Block:
+    from training.history.stored import read_stored  # InfluxDB's client is slow to import
+
+    return read_stored(site, zone, source, account)
+
+
+def _tabled(blocks: list[Block], step_s: int | None, account: Account) -> Window:
+    blocks = without_strays(blocks, account)
+    step_s = choose_step(blocks, step_s)
+    window = to_grid([cleaned(block, step_s, account) for block in blocks], step_s, account)
+    if not window.has("temperature"):
+        dropped = account.causes("temperature")
+        why = f"every temperature was dropped ({dropped})" if dropped else "no temperature was found"
+        raise HistoryError(
+            f"{blocks[0].origin}: {why}, and a history needs one; say --column temperature=NAME"
+        )
+    return window

@@ -1,5 +1,6 @@
 """The arguments shared by every command that reads a history. Each defaults to None."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -36,5 +37,18 @@ Columns = Annotated[
         "--column",
         metavar="ROLE=NAME[:UNIT]",
         help="Say which column is which: temperature=T1, temperature=T1:F, time=Date:dmy. Repeatable.",
+    ),
+]
+
+
+class Source(StrEnum):
+    STORE = "store"
+    INFLUXDB = "influxdb"
+
+
+StoredIn = Annotated[
+    Source | None,
+    typer.Option(
+        "--source", help="Where the stored history is read. The default is the store, if there is one."
     ),
 ]

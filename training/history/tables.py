@@ -96,17 +96,18 @@ def write_table(frame: pd.DataFrame, path: Path | None) -> None:
             moments = np.datetime_as_string(column.to_numpy("datetime64[s]"), timezone="UTC")
             safe.isetitem(index, np.where(column.isna(), "", moments))
         elif not pd.api.types.is_numeric_dtype(column):
-            safe.isetitem(index, column.map({cell: _as_text(cell) for cell in column.unique()}).to_numpy())
+            codes, cells = pd.factorize(column)
+            safe.isetitem(index, np.array([*map(_as_text, cells), ""], object)[codes])
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
     safe.to_csv(
         path or sys.stdout,
-        header=[str(_as_text(name)) for name in frame.columns],
+        header=[_as_text(name) for name in frame.columns],
         index=False,
         float_format="%.15g",
         lineterminator="\n",
     )
 
 
-def _as_text(cell: object) -> object:
-    return re.sub(_FORMULA, "'", cell) if isinstance(cell, str) else cell
+def _as_text(cell: object) -> str:
+    return re.sub(_FORMULA, "'", str(cell))

@@ -1,0 +1,138 @@
+"""One file's table as readings of the canonical channels, whether it is wide or long."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from edge_agent.errors import HistoryError
+from edge_agent.sensing.window import Floats, Ints
+from training.history.account import Account
+from training.history.conversion import read_channel
+from training.history.headings import bare
+from training.history.matching import match_channels
+from training.history.names import meaning_of
+from training.history.table import Table
+from training.history.zones import Place, check_one_series, keep_zone
+
+VALUE_NAMES = ("state", "reading", "val", "presentvalue", "值", "数值", "监测值", "测量值", "数据")
+SERIES_NAMES = (
+    *("field", "entityid", "metric", "parameter", "channel", "variable", "quantity", "point", "pointname"),
+    *("tag", "tagname", "series", "name", "sensor", "type", "key", "topic", "measurement"),
+    *("指标", "参数", "监测项目", "监测因子", "项目", "类型", "名称", "测点", "测点名称", "点位"),
+)
+MOST_NAMES = 5_000
+
+
+@dataclass(frozen=True)
+class Block:
+    """Readings that share their stamps, in time order."""
+
+    origin: Path | str
+    times: Ints
+    series: dict[str, Floats]
+    on_change: bool = False  # each value stands until the next, as Home Assistant records them
+
+
+def extract(
+    table: Table, timezone: str | None, place: Place, account: Account
+) -> tuple[list[Block], list[str]]:
+    """The readings, and the names of all columns and series that the table has."""
+    rows_read = len(table)
+    table = _with_stamps(keep_zone(table, place), account)
+    stamps, time_columns = table.dated(timezone), table.time_columns()
+    local = f", local time in {timezone}" if np.isnan(stamps.offsets).any() else ""
+    of_all = f" of {rows_read:,}" if rows_read > len(table) else ""
+    account.read.append(f"{table.path}: {len(table):,}{of_all} rows")
+    account.read.append(f"  time: from {' and '.join(map(repr, time_columns))}{local}")
+    account.warnings += table.notes
+    blocks, long = [], _long_columns(table)
+    groups = _long(table, *long, place.zone, account) if long else _wide(table, place.zone, account)
+    for rows, series, used in groups:
+        times = stamps.take(rows).in_utc(timezone)
+        check_one_series(table, rows, times, used | set(time_columns), place)
+        if skipped := int(np.isnan(times).sum()):
+            account.warnings.append(
+                f"{table.path}, line {table.lines[rows[np.isnan(times).argmax()]]}: dropped {skipped} rows at "
+                f"times that clocks in {timezone} skipped; if the logger ignores summer time, so must --timezone"
+            )
+        order = (
+            slice(None)
+            if (np.diff(times) >= 0).all()
+            else np.argsort(times, kind="stable")[: -skipped or None]
+        )
+        if len(times) > skipped:
+            series = {name: _per_step(values[order], total) for name, (values, total) in series.items()}
+            on_change = bare(time_columns[0]) in ("lastchanged", "lastupdated")
+            blocks.append(Block(table.path, times[order].astype(np.int64), series, on_change))
+    return blocks, table.names + (pc.unique(table.cells[long[0]]).to_pylist() if long else [])
+
+
+def _with_stamps(table: Table, account: Account) -> Table:
+    name = table.time_columns()[0]
+    blank = np.asarray(pc.equal(table.cells[name], "").to_numpy(), bool)
+    if not blank.any():
+        return table
+    if blank.mean() > 0.5:
+        raise table.fault(int(blank.argmax()), name, "is empty, as in most rows; give every row its date")
+    account.warnings.append(
+        f"{table.path}, line {table.lines[blank.argmax()]}: dropped {blank.sum():,} rows without a time"
+    )
+    return table.where(~blank)
+
+
+# Some rows; each channel's values there and whether they are running totals; the columns that gave them.
+_Group = tuple[Ints, dict[str, tuple[Floats, bool]], set[str]]
+
+
+def _long(table: Table, key: str, value: str, zone: str | None, account: Account) -> Iterator[_Group]:
+    groups = table.groups(key)
+    matches = match_channels(table, list(groups)[:MOST_NAMES], zone)
+    for channel, match in matches.items():
+        part = table.where(np.asarray(pc.equal(table.cells[key], match.name).to_numpy(), bool))
+        yield groups[match.name], {channel: read_channel(part, value, channel, match, account)}, {key, value}
+    _list_unused(list(groups), {match.name for match in matches.values()}, account)
+
+
+def _wide(table: Table, zone: str | None, account: Account) -> Iterator[_Group]:
+    matches = match_channels(table, table.names, zone)
+    if not matches:
+        raise HistoryError(
+            f"{table.path}: no column is recognised among {table.listed()}; say --column temperature=NAME"
+        )
+    series = {
+        channel: read_channel(table, match.name, channel, match, account)
+        for channel, match in matches.items()
+    }
+    used = {match.name for match in matches.values()}
+    _list_unused(table.names, used | set(table.time_columns()), account)
+    yield np.arange(len(table)), series, used
+
+
+def _list_unused(names: list[str], used: set[str], account: Account) -> None:
+    if unused := [name for name in names if name not in used]:
+        account.read.append(f"  not used: {', '.join(map(repr, unused[:40]))}")
+
+
+def _long_columns(table: Table) -> tuple[str, str] | None:
+    """In a table with one reading a row: the column that names the series, and that of the value."""
+    value = table.find("value", *VALUE_NAMES)
+    if value is None:
+        return None
+    if chosen := table.chosen("series"):
+        return chosen[0], value
+    for key in (name for wanted in SERIES_NAMES for name in table.names if bare(name) == wanted):
+        names = pc.unique(table.cells[key]).to_pylist()[:MOST_NAMES]
+        if any(map(meaning_of, names)) or any(choice.among(names) for choice in table.choices):
+            return key, value
+    return None
+
+
+def _per_step(values: Floats, running_total: bool) -> Floats:
+    """A total's rise belongs to the time since the row before. A fall is a reset, and tells nothing."""
+    if not running_total:
+        return values
+    rises = np.diff(values, append=np.nan)
+    return np.where(rises >= 0, rises, np.nan)

@@ -1,0 +1,136 @@
+"""Readings onto one UTC grid of steps."""
+
+from itertools import combinations
+
+import numpy as np
+
+from edge_agent.errors import HistoryError
+from edge_agent.forecasting.calendar import DAY_S
+from edge_agent.sensing.channels import CHANNELS, READ_BACK
+from edge_agent.sensing.times import iso
+from edge_agent.sensing.window import Floats, Ints, Window
+from training.history.account import Account
+from training.history.extract import Block
+from training.history.limits import MOST_STEPS
+
+DEFAULT_STEP_S = 300
+ROUND_STEPS_S = np.array(
+    [60, 120, 300, 600, 900, 1_200, 1_800, 3_600, 7_200, 10_800, 14_400, 21_600, 43_200, DAY_S]
+)
+HOLD_S = 3 * 3_600  # of a value that is recorded only when it changes
+SETTING_HOLD_S = 7 * DAY_S
+
+
+def own_step(times: Ints) -> int | None:
+    """The step of stamps that keep to one, allowing for gaps and a little jitter."""
+    gaps = np.diff(times)
+    gaps = gaps[gaps > 0][:: max(1, len(gaps) // 100_000)]
+    if not len(gaps):
+        return None
+    nearest = ROUND_STEPS_S[np.abs(gaps[:, None] - ROUND_STEPS_S).argmin(axis=1)]
+    steps, counts = np.unique(
+        np.where(np.abs(gaps - nearest) <= nearest / 20, nearest, gaps), return_counts=True
+    )
+    # The usual gap, unless a shorter one is common too: then the longer is only a row missed.
+    for step in sorted({int(steps[counts.argmax()]), *steps[counts >= len(gaps) / 4].tolist()}):
+        whole = np.maximum(np.round(gaps / step), 1)
+        if step <= DAY_S and (np.abs(gaps - whole * step) <= step / 20).mean() >= 0.9:
+            return int(step)
+    return None
+
+
+def choose_step(blocks: list[Block], station_step_s: int | None) -> int:
+    """The station's step, unless the temperature was recorded at a regular, coarser one."""
+    leading = [block for block in blocks if "temperature" in block.series] or blocks
+    steps = [None if block.on_change else own_step(block.times) for block in leading if len(block.times) > 1]
+    base = station_step_s or DEFAULT_STEP_S
+    if not steps or None in steps:
+        return base
+    step = max(step for step in steps if step)
+    brief = max(block.times[-1] for block in leading) - min(block.times[0] for block in leading) < DAY_S
+    if step < 10 and brief and station_step_s is None:
+        return step  # a bench test of a fast station: too short to be of any use at five minutes
+    return -(-step // base) * base
+
+
+def to_grid(blocks: list[Block], step_s: int, account: Account) -> Window:
+    blocks = [_placed(block, step_s) for block in blocks]
+    known = [block.times[np.isfinite(values)] for block in blocks for values in block.series.values()]
+    if not any(map(len, known)):
+        raise HistoryError(
+            f"{blocks[0].origin}: no value is usable ({'; '.join(account.notes[-6:]).strip()})"
+        )
+    start = min(int(times[0]) for times in known if len(times)) // step_s * step_s
+    steps = (max(int(block.times[-1]) for block in blocks) - start) // step_s + 1
+    if steps > MOST_STEPS:
+        raise HistoryError(
+            f"{blocks[0].origin}: from {iso(start)} it needs {steps:,} steps of {step_s} s, "
+            f"over the limit of {MOST_STEPS:,}; export a shorter period"
+        )
+    frame = Window(start, step_s, steps, {})
+    series = {}
+    for name in CHANNELS:
+        if sources := [block for block in blocks if name in block.series]:
+            _check_agreement(sources, name, frame)
+            series[name] = _gridded(sources, name, frame, account)
+    return frame.with_series({name: values for name, values in series.items() if np.isfinite(values).any()})
+
+
+def _placed(block: Block, step_s: int) -> Block:
+    """Forgive a regular logger's early stamps, and spread a coarser record over the steps it covers."""
+    own = None if block.on_change else own_step(block.times)
+    if own is None or own < step_s or (len(block.times) < 4 and own > step_s):
+        return block
+    times = block.times + step_s // 50
+    if own == step_s or own % step_s or len(times) * (own // step_s) > MOST_STEPS:
+        return Block(block.origin, times, block.series)
+    parts = own // step_s
+    times = (times[:, None] + step_s * np.arange(parts)).ravel()
+    order = np.argsort(times, kind="stable")
+    series = {
+        name: np.repeat(values / parts if CHANNELS[name].summed else values, parts)[order]
+        for name, values in block.series.items()
+    }
+    return Block(block.origin, times[order], series)
+
+
+def _gridded(sources: list[Block], name: str, frame: Window, account: Account) -> Floats:
+    times = np.concatenate([block.times for block in sources])
+    values = np.concatenate([block.series[name] for block in sources])
+    known = np.isfinite(values)
+    times, values = times[known], values[known]
+    if (np.diff(times) <= 0).any():
+        order = np.lexsort((values, times))
+        times, values = times[order], values[order]
+        fresh = (np.diff(times, prepend=-1) != 0) | (np.diff(values, prepend=np.nan) != 0)
+        account.drop(name, "repeated", (~fresh).sum())
+        times, values = times[fresh], values[fresh]
+    index = (times - frame.start) // frame.step_s
+    counts, sums = np.bincount(index, minlength=frame.steps), np.bincount(index, values, frame.steps)
+    if CHANNELS[name].summed:
+        return np.where(counts > 0, sums, np.nan)
+    means = sums / np.where(counts > 0, counts, np.nan)
+    means[counts > 1] = means[counts > 1].round(6)
+    for block in (block for block in sources if block.on_change):
+        latest = np.searchsorted(block.times, frame.times, side="right") - 1
+        held = (latest >= 0) & (
+            frame.times - block.times[latest] <= (SETTING_HOLD_S if name in READ_BACK else HOLD_S)
+        )
+        means = np.where(np.isnan(means) & held, block.series[name][latest], means)
+    return means
+
+
+def _check_agreement(sources: list[Block], name: str, frame: Window) -> None:
+    """Files that overlap must tell the same story; if not, they are of different zones or time zones."""
+    for one, other in combinations(sources, 2):
+        if min(one.times[-1], other.times[-1]) <= max(one.times[0], other.times[0]):
+            continue
+        first, second = (_gridded([block], name, frame, Account()) for block in (one, other))
+        both = np.isfinite(first) & np.isfinite(second)
+        apart = both & (np.abs(first - second) > 0.01 * np.abs(first) + 0.05)
+        if apart.sum() > max(2, both.sum() / 5):
+            step = int(apart.argmax())
+            raise HistoryError(
+                f"{one.origin} and {other.origin} disagree on {name}, first at {iso(frame.times[step])} "
+                f"({first[step]:g} and {second[step]:g}); name files of one zone and one time zone"
+            )

@@ -1,0 +1,63 @@
+"""The history that the agent has collected, from its own store or from InfluxDB."""
+
+from contextlib import closing
+
+import numpy as np
+
+from edge_agent.config import Config, InfluxConfig
+from edge_agent.errors import HistoryError
+from edge_agent.links.database import Database
+from edge_agent.links.influx import Influx
+from edge_agent.links.store import read_history
+from edge_agent.sensing.channels import CHANNELS
+from training.history.account import Account
+from training.history.extract import Block
+from training.history.limits import MOST_STEPS
+from training.history.options import Source
+
+PAGE_ROWS = 10_000
+_PAGE = (
+    f'SELECT {", ".join(CHANNELS)} FROM "reading" WHERE "station" = $station AND "zone" = $zone '
+    f"AND time >= $since ORDER BY time LIMIT {PAGE_ROWS}"
+)
+
+
+def read_stored(config: Config, zone: str, source: Source | None, account: Account) -> Block:
+    with closing(Database(config.station.state_dir, read_only=True)) as database:
+        store = database.path
+    if source is None:
+        source = Source.STORE if store.exists() or not config.influxdb else Source.INFLUXDB
+    if source is Source.STORE:
+        window = read_history(config.station.state_dir, zone, config.station.step_seconds)
+        used = np.zeros(window.steps, bool)
+        for values in window.series.values():
+            used |= np.isfinite(values)
+        block = Block(store, window.times[used], {name: window[name][used] for name in window.series})
+    elif config.influxdb:
+        block = _from_influxdb(config.influxdb, config.station.name, zone)
+    else:
+        raise HistoryError("--source influxdb needs an [influxdb] table in the config; add one")
+    account.read.append(f"{block.origin}: {len(block.times):,} steps of zone {zone!r}")
+    return block
+
+
+def _from_influxdb(config: InfluxConfig, station: str, zone: str) -> Block:
+    """A short page is not the last one, as a server may cap its answers, so this reads until one is empty."""
+    influx, origin = Influx(config), f"{config.url}, database {config.bucket!r}"
+    pages, since = [], 0
+    while rows := influx.query(_PAGE, {"station": station, "zone": zone, "since": since * 10**9}):
+        pages.append(np.array([[_number(row.get(name)) for name in ("time", *CHANNELS)] for row in rows]))
+        since = max(since, int(rows[-1]["time"])) + 1
+        if sum(map(len, pages)) > MOST_STEPS or len(pages) > MOST_STEPS // 100:
+            raise HistoryError(f"{origin}: over the limit of {MOST_STEPS:,} steps; export a shorter period")
+    if not pages:
+        raise HistoryError(
+            f"{origin}: no readings of station {station!r}, zone {zone!r}; "
+            "check both names against the gateway's config, or let the agent run"
+        )
+    times, *columns = np.concatenate(pages).T
+    return Block(origin, times.astype(np.int64), dict(zip(CHANNELS, columns, strict=True)))
+
+
+def _number(field: object) -> float:
+    return field if isinstance(field, int | float) else np.nan
