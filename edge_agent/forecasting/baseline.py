@@ -30,7 +30,7 @@ def half_widths(rows: Floats, origins: Ints, step_s: int) -> Floats:
 def seasonal_bands(rows: Floats, origins: Ints, step_s: int) -> Floats:
     """p10, p50 and p90, shaped (series, origins, leads, 3)."""
     offsets = np.arange(-1, horizon_steps(step_s))[:, None] - np.arange(1, DAYS + 1) * (DAY_S // step_s)
-    earlier = take(rows, origins, offsets, reach_steps(step_s))
+    earlier = take(rows, origins, offsets[None], reach_steps(step_s))
     change = np.nan_to_num(median(earlier[:, :, 1:] - earlier[:, :, :1]))
     centre = last_readings(rows, origins, step_s)[..., None] + change
     return np.asarray(centre[..., None] + half_widths(rows, origins, step_s)[..., None] * SIDES)

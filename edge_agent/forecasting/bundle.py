@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from edge_agent.errors import BundleError
+from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.manifest import BOOSTER, MANIFEST, NETWORK, Manifest
 from edge_agent.forecasting.runtime import Booster, Network
 from edge_agent.schema import explain
@@ -25,6 +26,10 @@ class Bundle:
     @property
     def version(self) -> str:
         return self.manifest.version
+
+    @property
+    def calendar(self) -> Calendar:
+        return Calendar(self.manifest.timezone, self.manifest.country)
 
     @property
     def zone_model(self) -> dict[str, Any] | None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from edge_agent.errors import BundleError
+from edge_agent.forecasting import flow
 from edge_agent.forecasting import live as scores
 from edge_agent.forecasting.bundle import Bundle
 from edge_agent.forecasting.calendar import Calendar
@@ -18,7 +19,7 @@ PRIOR_SHARE = 0.25  # of the live scores' memory that the bundle's own scores co
 
 def window_steps(bundle: Bundle | None, step_s: int) -> int:
     """How many of the station's steps a forecast reads."""
-    return reach_steps(step_s)
+    return max(reach_steps(step_s), flow.history_steps(step_s))
 
 
 def check_fits(bundle: Bundle, step_s: int, calendar: Calendar) -> None:

@@ -25,14 +25,24 @@ def fresh_steps(step_s: int) -> int:
 
 
 def take(rows: Floats, origins: Ints, offsets: Ints, reach: int) -> Floats:
-    """Values shaped (series, origins, *offsets). Offset -1 is the last step seen; the rest is NaN."""
-    index = origins.reshape(-1, *[1] * offsets.ndim) + offsets
+    """Values shaped (series, origins, ...). Offset -1 is the last step seen; later ones give NaN.
+
+    `offsets` is one list for all origins, or has the origins as its first of several axes.
+    """
+    index = origins.reshape(-1, *[1] * max(offsets.ndim - 1, 1)) + offsets
     unseen = (index < 0) | (offsets >= 0) | (offsets < -reach)
     if not rows.shape[1]:
         return np.full((len(rows), *index.shape), np.nan)
     values = rows.take(index, axis=1, mode="clip")
     np.copyto(values, np.nan, where=unseen)
     return values
+
+
+def filled(values: Floats) -> Floats:
+    """Each gap holds the value before it along the last axis, and a leading gap the first value."""
+    known = ~np.isnan(values)
+    places = np.where(known, np.arange(values.shape[-1]), known.argmax(axis=-1)[..., None])
+    return np.take_along_axis(values, np.maximum.accumulate(places, axis=-1), axis=-1)
 
 
 def latest(values: Floats) -> Floats:

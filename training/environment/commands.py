@@ -1,3 +1,141 @@
+"""`edge-train fit`, `replay` and `backtest`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from edge_agent.errors import HistoryError
+from training.history import options
+
 app = typer.Typer()
+
+
+class MethodName(StrEnum):
+    CASCADE = "cascade"
+    PAPER = "paper"
+    LSTM = "lstm"
+
+
+Method = Annotated[
+    MethodName, typer.Option(help="paper is the published cascade, and lstm is its comparator, a plain LSTM.")
+]
+Seed = Annotated[
+    int, typer.Option(min=0, max=2**31 - 1, help="The same seed and history give the same model.")
+]
+Effort = Annotated[float, typer.Option(min=0.01, max=20, help="Scales the length of training.")]
+
+
+@app.command()
+def fit(
+    out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The folder to write.")],
+    histories: options.Histories = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Train on earlier rows only.")] = None,
+    timezone: options.Timezone = None,
+    country: options.Country = None,
+    config: options.ConfigFile = None,
+    zone: options.Zone = None,
+    columns: options.Columns = None,
+    source: options.StoredIn = None,
+    method: Method = MethodName.CASCADE,
+    seed: Seed = 0,
+    effort: Effort = 1.0,
+) -> None:
+    """Train a model bundle from a history."""
+    from training.environment.fit import fit_bundle
+    from training.history.load import load_history
+    from training.history.stamps import parse_moment
+
+    history = load_history(
+        histories,
+        timezone=timezone,
+        country=country,
+        config=config,
+        zone=zone,
+        columns=columns or (),
+        source=source,
+    )
+    window, calendar = history.window, history.calendar
+    if until:
+        window = window.between(window.start, parse_moment(until, calendar.timezone))
+    with _naming(histories, config), _progress() as show:
+        result = fit_bundle(
+            window,
+            out,
+            calendar,
+            history.settings,
+            method=method.value,
+            seed=seed,
+            effort=effort,
+            progress=show,
+        )
+    print(f"Wrote bundle {result.version} to {out}\n{result.summary}")
+
+
+@app.command()
+def replay(
+    bundle: Annotated[Path, typer.Option("--bundle", metavar="BUNDLE", help="A folder that fit wrote.")],
+    start: Annotated[str, typer.Option("--from", metavar="TIME", help="When the first forecast is issued.")],
+    out: Annotated[Path, typer.Option(metavar="FORECASTS.csv")],
+    histories: options.Histories = None,
+    timezone: options.Timezone = None,
+    country: options.Country = None,
+    config: options.ConfigFile = None,
+    zone: options.Zone = None,
+    columns: options.Columns = None,
+    source: options.StoredIn = None,
+) -> None:
+    """Run a history through the daemon's forecasting code, and write every forecast."""
+    from edge_agent.forecasting.bundle import load_bundle
+    from training.evaluation.replay import replay as replay_history
+    from training.history.load import load_history
+    from training.history.stamps import parse_moment
+    from training.history.tables import write_table
+
+    loaded = load_bundle(bundle)
+    timezone = timezone or (None if config else loaded.manifest.timezone)
+    history = load_history(
+        histories,
+        timezone=timezone,
+        country=country,
+        config=config,
+        zone=zone,
+        columns=columns or (),
+        source=source,
+    )
+    with _naming(histories, config):
+        forecasts = replay_history(loaded, history.window, parse_moment(start, history.calendar.timezone))
+    write_table(forecasts.round(4), out)
+    print(f"Wrote {len(forecasts):,} forecast rows to {out}")
+
+
+@contextmanager
+def _naming(histories: list[Path] | None, config: Path | None) -> Iterator[None]:
+    """Add the files' names to a complaint about the history that came from them."""
+    try:
+        yield
+    except HistoryError as error:
+        raise HistoryError(f"{', '.join(map(str, histories or [config]))}: {error}") from None
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str, float], None]]:
+    """A bar on a terminal, and otherwise a line for each fifth of the work."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    shown: set[tuple[str, int]] = set()
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("", total=1)
+
+        def show(stage: str, done: float) -> None:
+            bar.update(task, description=stage, completed=done)
+            if bar.disable and (mark := (stage, int(done * 5))) not in shown:
+                shown.add(mark)
+                print(f"{done:4.0%} {stage}", file=sys.stderr)
+
+        yield show

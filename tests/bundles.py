@@ -1,0 +1,34 @@
+"""Small trained bundles. Each is trained once, and kept until the code that made it changes."""
+
+import fcntl
+import hashlib
+import shutil
+from pathlib import Path
+
+from edge_agent.forecasting.calendar import Calendar
+from tests.synthetic import synthetic_history
+
+ROOT = Path(__file__).resolve().parents[1]
+CACHE = ROOT / ".pytest_cache" / "bundles"
+SOURCES = ("edge_agent/forecasting/*", "training/environment/*", "tests/synthetic.py", "tests/bundles.py")
+
+
+def small_bundle(step_s=300, method="cascade"):
+    """The folder of a bundle for UTC, trained on the first 1,440 steps of `synthetic_history(step_s=step_s)`.
+
+    It is shared between tests, so copy it before changing it.
+    """
+    files = sorted(path for pattern in SOURCES for path in ROOT.glob(pattern) if path.is_file())
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
+    folder = CACHE / f"{method}-{step_s}" / digest
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (folder.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # other workers wait here for the first
+        if not folder.exists():
+            from training.environment.fit import fit_bundle
+
+            for stale in sorted(folder.parent.glob("*/"), key=lambda path: path.stat().st_mtime)[:-5]:
+                shutil.rmtree(stale)
+            history = synthetic_history(1_440 * step_s / 86_400, step_s)
+            fit_bundle(history, folder, Calendar(), method=method, effort=0.05)
+    return folder

@@ -1,0 +1,123 @@
+"""From a history to a bundle."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge_agent.control.loads import LOADS, with_loads
+from edge_agent.control.settings import ControlSettings
+from edge_agent.errors import HistoryError
+from edge_agent.forecasting.calendar import DAY_S, Calendar
+from edge_agent.forecasting.manifest import BOOSTER, MANIFEST, NETWORK, Manifest, Method
+from edge_agent.sensing.channels import AIR, CHANNELS, OUTDOOR
+from edge_agent.sensing.times import iso
+from edge_agent.sensing.window import Window
+from training.environment.bundle_writer import check_writable, write_bundle
+from training.environment.cascade_training import train_cascade
+from training.environment.examples import usable_origins
+from training.environment.identification import identify
+from training.environment.published_training import train_published
+from training.environment.trained import Progress, Trained
+from training.environment.validation import Validation, validate
+
+LEAST_STEPS = 100  # and, for the cascade, any that make a day
+LEAST_HOURLY_STEPS = 24
+
+
+@dataclass(frozen=True)
+class FitResult:
+    manifest: Manifest
+    validation: Mapping[str, Validation]
+    held_out_from: int
+    zone_summary: str
+
+    @property
+    def version(self) -> str:
+        return self.manifest.version
+
+    @property
+    def summary(self) -> str:
+        """Each target's error beside that of repeating the last reading."""
+        lines = [
+            f"Mean absolute error from {iso(self.held_out_from)} on, by models not trained on that span:",
+            f"{'channel':<20} {'model':>10} {'last reading':>13} {'ratio':>6}",
+        ]
+        for name, score in self.validation.items():
+            ratio = f"{score.error / score.persistence_error:.2f}" if score.persistence_error else "-"
+            unit = CHANNELS[name].unit if name in CHANNELS else ""
+            lines.append(
+                f"{name:<20} {score.error:>10.3f} {score.persistence_error:>13.3f} {ratio:>6}  {unit}"
+            )
+        return "\n".join([*lines, self.zone_summary])
+
+
+def fit_bundle(
+    history: Window,
+    out: Path,
+    calendar: Calendar,
+    settings: ControlSettings | None = None,
+    *,
+    method: Method = "cascade",
+    seed: int = 0,
+    effort: float = 1.0,
+    progress: Progress | None = None,
+) -> FitResult:
+    """Train, validate and write a bundle. `effort` scales the length of training."""
+    check_writable(out)
+    progress = progress or (lambda stage, done: None)
+    names = _learnable(history, AIR)
+    zone = identify(history, settings or ControlSettings(), calendar)
+    if method == "cascade":
+        if zone.model:
+            history = with_loads(zone.model, history)
+            names = _learnable(history, (*AIR, *LOADS, *OUTDOOR))
+        trained = train_cascade(history, names, calendar, seed, effort, progress)
+    else:
+        trained = train_published(history, names, method, seed, effort, progress)
+    validation = validate(trained, history)
+    files = {NETWORK: trained.network} | ({BOOSTER: trained.booster.encode()} if trained.booster else {})
+    facts = {
+        "method": method,
+        "seed": seed,
+        "zone_model": zone.model.model_dump(mode="json") if zone.model else None,
+        "scores": {name: score.leads for name, score in validation.items()},
+        "hashes": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+    }
+    manifest = _manifest(trained, history, calendar, facts)
+    write_bundle(out, {**files, MANIFEST: manifest.model_dump_json(indent=1).encode()})
+    progress("Done", 1)
+    return FitResult(
+        manifest, validation, history.start + int(trained.held_out[0]) * history.step_s, zone.summary
+    )
+
+
+def _learnable(history: Window, candidates: tuple[str, ...]) -> list[str]:
+    """The candidates that were measured often enough to learn from. Temperature must be one."""
+    least = int(np.clip(DAY_S // history.step_s - 1, LEAST_HOURLY_STEPS - 1, LEAST_STEPS - 1))
+    counts = {name: len(usable_origins(history, [name])) for name in candidates}
+    if counts["temperature"] < least:
+        raise HistoryError(
+            f"the history is too short to train on: it has {counts['temperature']} steps of {history.step_s} s "
+            f"whose temperature follows another, and {least} are needed; give a longer history"
+        )
+    return [name for name, count in counts.items() if count >= least]
+
+
+def _manifest(trained: Trained, history: Window, calendar: Calendar, facts: dict[str, Any]) -> Manifest:
+    manifest = Manifest(
+        version="unnamed",
+        step_s=history.step_s,
+        timezone=calendar.timezone,
+        country=calendar.country,
+        trained_from=history.start,
+        trained_until=history.end,
+        targets=trained.targets,
+        inputs=trained.inputs,
+        **facts,
+    )
+    digest = hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()
+    return manifest.model_copy(update={"version": f"{iso(history.end)[:10]}-{digest[:6]}"})

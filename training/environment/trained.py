@@ -1,0 +1,19 @@
+"""What each method's training hands to `fit`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from edge_agent.forecasting.manifest import Series
+from edge_agent.sensing.window import Floats, Ints
+
+Progress = Callable[[str, float], None]  # what is being done, and the share of the whole that is done
+
+
+@dataclass(frozen=True)
+class Trained:
+    targets: tuple[Series, ...]
+    inputs: tuple[Series, ...]
+    network: bytes
+    booster: str | None
+    held_out: Ints  # origins
+    bands: Floats  # (targets, held_out, leads, 3), by models that were not trained on those origins

@@ -1,0 +1,65 @@
+"""A history through the daemon's forecasting code. Only the model's inference is batched."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from edge_agent.control.loads import with_loads
+from edge_agent.control.zone_model import ZoneModel
+from edge_agent.errors import HistoryError
+from edge_agent.forecasting import forecaster
+from edge_agent.forecasting.bundle import Bundle
+from edge_agent.forecasting.calendar import Calendar
+from edge_agent.forecasting.drafts import drafts
+from edge_agent.forecasting.forecast import QUANTILES, Forecast, horizon_steps
+from edge_agent.sensing.times import iso
+from edge_agent.sensing.window import Window
+
+CHUNK = 240  # origins
+
+
+def forecasts(
+    bundle: Bundle | None, history: Window, start: int, calendar: Calendar | None = None
+) -> Iterator[Forecast]:
+    """Each forecast issued from `start` to the history's end. The calendar defaults to the bundle's."""
+    step_s = history.step_s
+    if start > history.end:
+        raise HistoryError(
+            f"the history ends at {iso(history.end)}, before {iso(start)}; give an earlier --from"
+        )
+    calendar = calendar or (bundle.calendar if bundle else Calendar())
+    if bundle:
+        forecaster.check_fits(bundle, step_s, calendar)
+    if bundle and bundle.zone_model:
+        history = with_loads(ZoneModel.model_validate(bundle.zone_model), history)
+    live, reach_s = forecaster.resume(bundle, step_s, None), forecaster.window_steps(bundle, step_s) * step_s
+    issued = history.times + step_s
+    issued = issued[issued >= start]
+    for first in range(0, len(issued), CHUNK):
+        chunk = issued[first : first + CHUNK]
+        near = history.between(int(chunk[0]) - reach_s, int(chunk[-1]))
+        for draft in drafts(bundle, near, calendar, (chunk - near.start) // step_s):
+            forecast, live = forecaster.finish(draft, live)
+            yield forecast
+
+
+def replay(
+    bundle: Bundle | None, history: Window, start: int, calendar: Calendar | None = None
+) -> pd.DataFrame:
+    """The columns `issued_at,time,channel,p10,p50,p90,source`, with times as UTC datetimes."""
+    made = [(each, name) for each in forecasts(bundle, history, start, calendar) for name in each.bands]
+    steps = horizon_steps(history.step_s)
+    issued = np.repeat(np.array([each.issued_at for each, _ in made], np.int64), steps)
+    bands = np.array([each.bands[name] for each, name in made]).reshape(-1, len(QUANTILES))
+    return pd.DataFrame(
+        {
+            "issued_at": pd.to_datetime(issued, unit="s", utc=True),
+            "time": pd.to_datetime(
+                issued + np.tile(np.arange(steps) * history.step_s, len(made)), unit="s", utc=True
+            ),
+            "channel": pd.array([name for _, name in made], dtype="str").repeat(steps),
+            **dict(zip(QUANTILES, bands.T, strict=True)),
+            "source": pd.array([each.source for each, _ in made], dtype="str").repeat(steps),
+        }
+    )
