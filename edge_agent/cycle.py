@@ -1,18 +1,23 @@
 """The product as one pure function. The daemon, the demo and the referee all call it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
+
+from pydantic import ValidationError
 
 from edge_agent.control import decision
 from edge_agent.control.decision import ControlState, Decision
 from edge_agent.control.loads import with_loads
 from edge_agent.control.settings import ControlSettings
 from edge_agent.control.zone_model import ZoneModel
+from edge_agent.errors import BundleError
 from edge_agent.forecasting import forecaster
-from edge_agent.forecasting.bundle import Bundle
+from edge_agent.forecasting.bundle import Bundle, load_bundle
 from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.forecasting.live import LiveScores
+from edge_agent.schema import explain
 from edge_agent.sensing.window import Floats, Window
 
 LOOK_AHEAD_STEPS = 288  # of expected passengers
@@ -35,9 +40,24 @@ class Zone:
     @property
     def window_steps(self) -> int:
         """How much history a cycle reads."""
-        return max(
-            forecaster.window_steps(self.bundle, self.step_s), decision.window_steps(self.model, self.step_s)
-        )
+        forecast = forecaster.window_steps(self.bundle, self.step_s)
+        control = decision.window_steps(self.model, self.step_s)
+        # Loads need a warm-up before the steps that the forecast reads.
+        return forecast + control if self.model else max(forecast, control)
+
+
+def load_zone(zone: Zone, bundle_path: Path) -> Zone:
+    """The zone served by this bundle. Raises BundleError if the bundle cannot serve it."""
+    bundle = load_bundle(bundle_path)
+    forecaster.check_fits(bundle, zone.step_s, zone.calendar)
+    served = replace(zone, bundle=bundle)
+    try:
+        served.model  # noqa: B018
+    except ValidationError as error:
+        raise BundleError(
+            f"{bundle_path}: its zone model is unusable ({explain(error)}); train it again"
+        ) from None
+    return served
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.daemons import Peer
 from tests.servers import InfluxDB, Mosquitto
 
 settings.register_profile(
@@ -20,3 +21,9 @@ def influxdb(tmp_path):
     with InfluxDB(tmp_path / "influxdb") as server:
         server.query("CREATE DATABASE station")
         yield server
+
+
+@pytest.fixture
+def peer(mosquitto):
+    with Peer(mosquitto) as client:
+        yield client

@@ -33,7 +33,9 @@ def _day_kind(country: str, day: int) -> tuple[bool, bool]:
 
 @lru_cache(maxsize=8192)
 def _offset(timezone: str, seconds: int) -> int:
-    return int((datetime.fromtimestamp(seconds, ZoneInfo(timezone)).utcoffset() or timedelta()).total_seconds())
+    return int(
+        (datetime.fromtimestamp(seconds, ZoneInfo(timezone)).utcoffset() or timedelta()).total_seconds()
+    )
 
 
 @dataclass(frozen=True)

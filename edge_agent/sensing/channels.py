@@ -32,4 +32,4 @@ OUTDOOR = ("outdoor_temperature", "outdoor_humidity", "outdoor_pm25")
 READ_BACK = ("heating_setpoint", "cooling_setpoint", "ventilation")
 
 # What sensors send in place of a value: full-scale registers and saturated dust sensors.
-SENTINELS = frozenset({999.9, 9999.0, 32767.0, 65535.0, 655.35, 6553.5})
+SENTINELS = frozenset({999.9, 1999.9, 9999.0, 32767.0, 65535.0, 655.35, 6553.5})

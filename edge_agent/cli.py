@@ -1,0 +1,97 @@
+"""The `edge-agent` program. Commands import their libraries when run, so `--help` and `status` are quick."""
+
+import os
+import signal
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge_agent.errors import ConfigError
+from edge_agent.program import new_app, run_app
+
+app = new_app("Forecast a station's air and plan its HVAC set-points.")
+ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The station's TOML file.")]
+
+
+@app.command()
+def run(config: ConfigFile) -> None:
+    """Run the daemon until SIGTERM."""
+    from edge_agent.config import load_config
+
+    settings = load_config(config)
+    from edge_agent.daemon.logs import log_to_stderr
+    from edge_agent.daemon.service import Daemon
+
+    log_to_stderr()
+    daemon = Daemon(settings)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: daemon.stop())
+    daemon.run()
+
+
+@app.command()
+def check(config: ConfigFile) -> None:
+    """Validate the config and bundles, and try the broker and InfluxDB. Status 1 on any fault."""
+    from edge_agent.config import load_config
+    from edge_agent.diagnostics.check import findings
+
+    passed = True
+    for finding in findings(load_config(config)):
+        print(finding, flush=True)
+        passed &= finding.level != "FAIL"
+    raise typer.Exit(0 if passed else 1)
+
+
+@app.command()
+def sniff(
+    config: ConfigFile,
+    topic: Annotated[str, typer.Option(help="The topic filter to listen to.")] = "#",
+    seconds: Annotated[float, typer.Option(min=0, help="How long to listen. Ctrl-C ends it sooner.")] = 60,
+) -> None:
+    """Show what each live message parses to, and propose sensor entries."""
+    from edge_agent.config import load_config
+    from edge_agent.diagnostics.sniff import listen
+
+    for line in listen(load_config(config), topic, seconds):
+        print(line, flush=True)
+
+
+@app.command()
+def status(
+    config: ConfigFile,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Say whether the daemon is working. Status 0 if so, 1 with alarms, 2 if it is not running."""
+    from edge_agent.config import load_config
+    from edge_agent.diagnostics.status import read_status
+
+    report = read_status(load_config(config))
+    print(report.as_json() if as_json else report.as_text())
+    raise typer.Exit(report.exit_status)
+
+
+@app.command()
+def rollback(
+    config: ConfigFile,
+    zone: Annotated[str | None, typer.Option(help="Needed if several zones have a bundle.")] = None,
+) -> None:
+    """Serve the zone's previous bundle from the next cycle on."""
+    from edge_agent.config import load_config
+    from edge_agent.links.bundles import roll_back
+
+    bundles = {name: each.bundle for name, each in load_config(config).zones.items() if each.bundle}
+    zone = zone or (next(iter(bundles)) if len(bundles) == 1 else None)
+    if zone is None or zone not in bundles:
+        raise ConfigError(
+            f"{config}: give --zone one of the zones with a bundle: {', '.join(bundles) or 'none'}"
+        )
+    print(f"{zone} now serves {roll_back(bundles[zone], time.time())}")
+
+
+def main() -> None:
+    # The models are small, and idle thread pools would only cost memory.
+    for pool in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(pool, "1")
+    run_app(app)

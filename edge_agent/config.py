@@ -1,0 +1,174 @@
+"""The configuration file, and the secrets that never stand in it."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
+
+from edge_agent.control.settings import ControlSettings
+from edge_agent.errors import ConfigError
+from edge_agent.schema import Strict, explain
+from edge_agent.sensing.settings import InhibitSettings, SensorSettings
+
+MOST_BYTES = 2_000_000
+MOST_ZONES = 1_000
+
+
+def _name(text: str) -> str:
+    # These have no escape in a topic or in line protocol.
+    if re.search(r"[/+#\\]|^[$ .]| $", text) or not text.isprintable():
+        raise ValueError("a name cannot hold / + # or \\, start with $, a dot or a space, or end in a space")
+    return text
+
+
+def _beside_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return folder / path
+
+
+Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_name)]
+LocalPath = Annotated[Path, AfterValidator(_beside_file)]
+
+
+class StationConfig(Strict):
+    name: Name
+    timezone: str
+    country: Annotated[str, Field(pattern="^[A-Za-z]{2,3}$")] | None = None
+    state_dir: LocalPath = Field(default=Path("state"), validate_default=True)
+    step_seconds: Annotated[int, Field(ge=1, le=3_600, strict=True)] = 300
+    history_days: Annotated[int, Field(ge=35)] = 730
+    store_limit_mb: Annotated[float, Field(ge=1)] = 2_000
+    clock_settle_s: Annotated[float, Field(ge=0)] = 600
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"unknown time zone {name!r}; use a name such as Asia/Shanghai") from None
+        return name
+
+    @field_validator("step_seconds")
+    @classmethod
+    def _divides_an_hour(cls, seconds: int) -> int:
+        if 3_600 % seconds:
+            raise ValueError("must divide an hour evenly, as 60, 300 and 900 do")
+        return seconds
+
+
+class _Server(Strict):
+    PORTS: ClassVar[dict[str, int]]  # by scheme; the second is TLS
+
+    url: str
+    username: str | None = None
+    ca_file: LocalPath | None = None
+    cert_file: LocalPath | None = None
+    key_file: LocalPath | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _plain_address(cls, url: str) -> str:
+        if "@" in url or "?" in url:
+            raise ValueError(
+                "must hold no credentials or query; set username, and the secret in the environment"
+            )
+        try:
+            parts = urlsplit(url)
+            valid = parts.scheme in cls.PORTS and parts.hostname and parts.port != 0
+            (parts.hostname or "").encode("idna")
+        except ValueError:
+            valid = False
+        if not valid:
+            raise ValueError(f"must look like {' or '.join(f'{s}://host:{p}' for s, p in cls.PORTS.items())}")
+        return url.rstrip("/")
+
+    @model_validator(mode="after")
+    def _certificates_need_tls(self) -> Self:
+        if (self.ca_file or self.cert_file) and not self.tls:
+            raise ValueError(f"certificates are set but the url has no TLS; use {list(self.PORTS)[1]}://")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        return self
+
+    @property
+    def tls(self) -> bool:
+        return urlsplit(self.url).scheme.endswith("s")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        parts = urlsplit(self.url)
+        return parts.hostname or "", parts.port or self.PORTS[parts.scheme]
+
+
+class MqttConfig(_Server):
+    PORTS: ClassVar = {"mqtt": 1883, "mqtts": 8883}
+
+    client_id: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+
+
+class InfluxConfig(_Server):
+    PORTS: ClassVar = {"http": 8086, "https": 8086}
+
+    bucket: Annotated[str, Field(min_length=1)]
+
+
+class ZoneConfig(ControlSettings):
+    bundle: LocalPath | None = None
+    sensors: Annotated[tuple[SensorSettings, ...], Field(min_length=1, max_length=200)]
+    inhibit: tuple[InhibitSettings, ...] = ()
+    expected_passengers: LocalPath | None = None
+
+    @field_validator("sensors")
+    @classmethod
+    def _each_once(cls, sensors: tuple[SensorSettings, ...]) -> tuple[SensorSettings, ...]:
+        if any(sensor in sensors[:index] for index, sensor in enumerate(sensors)):
+            raise ValueError("one entry stands twice and would be counted twice; remove one")
+        return sensors
+
+
+class Config(Strict):
+    station: StationConfig
+    mqtt: MqttConfig
+    influxdb: InfluxConfig | None = None
+    zones: Annotated[dict[Name, ZoneConfig], Field(min_length=1, max_length=MOST_ZONES)]
+
+    @property
+    def topics(self) -> list[str]:
+        contacts = [contact.topic for zone in self.zones.values() for contact in zone.inhibit]
+        return contacts + [sensor.topic for zone in self.zones.values() for sensor in zone.sensors]
+
+
+def load_config(path: Path) -> Config:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+        if len(content) > MOST_BYTES:
+            raise ConfigError(f"{path}: larger than {MOST_BYTES:,} bytes; is this the config file?")
+        tables = tomllib.loads(content.decode("utf-8-sig"))
+        return Config.model_validate(tables, context={"folder": path.absolute().parent})
+    except OSError as error:
+        raise ConfigError(
+            f"{path}: {error.strerror}; give --config the path of a readable TOML file"
+        ) from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"{path}: not valid TOML: {error}") from None
+    except ValidationError as error:
+        raise ConfigError(f"{path}: {explain(error)}") from None
+
+
+def secret(name: str) -> str | None:
+    """`mqtt-password` comes from EDGE_MQTT_PASSWORD, or from the systemd credential of that name."""
+    if value := os.environ.get("EDGE_" + name.upper().replace("-", "_")):
+        return value
+    folder = os.environ.get("CREDENTIALS_DIRECTORY")
+    if folder and (file := Path(folder, name)).is_file():
+        return file.read_text(encoding="utf-8").strip() or None
+    return None

@@ -1,0 +1,122 @@
+"""The daemon's session with the broker: reconnecting, catching up, and publishing."""
+
+import logging
+import secrets
+import select
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from edge_agent.daemon.ingest import Ingest
+from edge_agent.daemon.station import Station
+from edge_agent.links.mqtt import BrokerError, Connection
+from edge_agent.messages import StatusMessage, status_topic
+
+LONGEST_RETRY_S = 10
+MARKER_EVERY_S = 0.5
+# If the broker never returns the marker, silence or time shows that its backlog is over.
+QUIET_S = 1.5
+LONGEST_CATCH_UP_S = 60
+BRIEF_S = 15
+OFFLINE = StatusMessage(status="offline")
+log = logging.getLogger(__name__)
+
+
+class Session:
+    def __init__(self, station: Station, announce: Callable[[], None]) -> None:
+        """`announce` publishes the status, which must carry `self.marker`."""
+        self._station, self._announce, self._ingest = station, announce, Ingest(station)
+        self._client_id = station.config.mqtt.client_id or f"station-edge-{station.name}"
+        self._status_topic = status_topic(station.name)
+        self._link: Connection | None = None
+        self._retry_s = self._retry_at = 0.0
+        self._connected_at = self._heard_at = self._marked_at = 0.0
+        self._lifetimes: deque[float] = deque(maxlen=3)
+        self.marker = ""
+
+    @property
+    def catching_up(self) -> bool:
+        return self._link is not None and self._ingest.awaited_marker is not None
+
+    def receive(self, timeout_s: float, wake: int) -> None:
+        """Take in what arrives within the timeout, connecting first if need be."""
+        try:
+            if self._link:
+                messages = self._link.poll(
+                    min(timeout_s, MARKER_EVERY_S) if self.catching_up else timeout_s, wake
+                )
+                self._ingest.take(messages)
+                self._catch_up(bool(messages))
+            elif (wait_s := self._retry_at - time.monotonic()) > 0:
+                select.select([wake], [], [], min(wait_s, timeout_s))
+            else:
+                self._connect()
+        except BrokerError as error:
+            self._lose(error)
+
+    def commit(self) -> None:
+        if (stored := self._ingest.commit()) and self._link:
+            self._link.acknowledge(stored)
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        """Nothing is kept for later. Only retained messages, which are not commands, use QoS 1."""
+        if self._link:
+            self._link.publish(topic, payload, qos=int(retain), retain=retain)
+
+    def close(self) -> None:
+        self.commit()
+        if link := self._link:
+            with suppress(BrokerError):
+                link.wait_until(link.publish(self._status_topic, OFFLINE.encode(), qos=1, retain=True), 2)
+            link.close()
+
+    def _connect(self) -> None:
+        station = self._station
+        topics = [*station.config.topics, self._status_topic]
+        link = Connection(
+            station.config.mqtt, topics, self._client_id, (self._status_topic, OFFLINE.encode())
+        )
+        self._link, self.marker = link, secrets.token_hex(6)
+        self._connected_at = self._heard_at = self._marked_at = time.monotonic()
+        self._ingest.begin(self.marker.encode() if link.resumed else None)
+        link.wait_until(lambda: link.subscribed)
+        refused = ", ".join(topic for topic in link.refused_topics if topic != self._status_topic)
+        station.alarms.set("subscription", refused and f"the broker refused {refused}; check its access list")
+        station.alarms.set("broker", None)
+        station.connected = True
+        log.info("connected to %s", station.config.mqtt.url)
+        self._announce()
+
+    def _catch_up(self, heard: bool) -> None:
+        if not self.catching_up:
+            return
+        now = time.monotonic()
+        if self._ingest.stalled and not heard:
+            self._connected_at = now  # the store, not the broker, is holding the backlog up
+        if self._ingest.stalled or heard:
+            self._heard_at = now
+        if now - self._heard_at > QUIET_S or now - self._connected_at > LONGEST_CATCH_UP_S:
+            self._ingest.awaited_marker = None
+        elif now - self._marked_at > MARKER_EVERY_S and (heard or not self._ingest.stalled):
+            self._marked_at = now
+            self._announce()  # a full queue drops the newest message, which was the marker
+
+    def _lose(self, error: BrokerError) -> None:
+        station = self._station
+        if self._link:
+            self._lifetimes.append(time.monotonic() - self._connected_at)
+            self._retry_s = 0
+            if len(self._lifetimes) == self._lifetimes.maxlen and max(self._lifetimes) < BRIEF_S:
+                text = (
+                    f"the broker keeps closing the connection; is client id {self._client_id!r} used twice?"
+                )
+                station.alarms.set("client id", text, for_s=600)
+        else:
+            self._lifetimes.clear()  # a broker that is down is no rival
+        self._link, station.connected = None, False
+        station.inhibits.forget()
+        self._retry_s = min(max(2 * self._retry_s, 0.25), LONGEST_RETRY_S, 2 * station.step_s)
+        self._retry_at = time.monotonic() + self._retry_s
+        station.alarms.set("broker", f"the broker at {error}")
+        self._announce()

@@ -1,0 +1,1 @@
+"""What `check`, `sniff` and `status` do."""

@@ -1,0 +1,91 @@
+"""`edge-agent check`: everything the daemon needs, tried without disturbing one that runs."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from edge_agent.config import Config, InfluxConfig
+from edge_agent.cycle import Zone, load_zone
+from edge_agent.errors import ConfigError, UserError
+from edge_agent.forecasting.calendar import Calendar, country_calendar
+from edge_agent.forecasting.expected import read_expected
+from edge_agent.links.influx import Influx
+from edge_agent.links.mqtt import BrokerError, Connection
+
+TIMEOUT_MS = 5_000
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "note", "FAIL"]
+    subject: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.level:<5}{self.subject}: {self.text}"
+
+
+def findings(config: Config) -> Iterator[Finding]:
+    station = config.station
+    yield _tried("config", partial(_config, config))
+    yield _tried("state folder", partial(_state_folder, station.state_dir))
+    calendar = Calendar(station.timezone, station.country)
+    for name, settings in config.zones.items():
+        if settings.bundle:
+            zone = Zone(settings, calendar, station.step_seconds)
+            yield _tried(f"zone {name}: bundle", partial(_bundle, zone, settings.bundle))
+        else:
+            yield Finding("note", f"zone {name}", "no bundle is set, so a baseline forecasts")
+        if path := settings.expected_passengers:
+            yield _tried(f"zone {name}: expected passengers", partial(_expected, path, calendar, name))
+    yield _tried("broker", partial(_broker, config))
+    if config.influxdb:
+        yield _tried("InfluxDB", partial(_influx, config.influxdb))
+
+
+def _tried(subject: str, attempt: Callable[[], str]) -> Finding:
+    try:
+        return Finding("ok", subject, attempt())
+    except (UserError, OSError) as error:
+        return Finding("FAIL", subject, str(error))
+
+
+def _config(config: Config) -> str:
+    if config.station.country:
+        country_calendar(config.station.country)
+    return ", ".join(f"{name} in {zone.mode} mode" for name, zone in config.zones.items())
+
+
+def _state_folder(folder: Path) -> str:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise ConfigError(f"{existing} is no writable folder; run as the agent's user, or correct state_dir")
+    return str(folder)
+
+
+def _bundle(zone: Zone, path: Path) -> str:
+    served = load_zone(zone, path)
+    return f"{served.bundle and served.bundle.version}, {'with' if served.model else 'without'} a zone model"
+
+
+def _expected(path: Path, calendar: Calendar, zone: str) -> str:
+    if zone.lower() not in read_expected(path, calendar).zones:
+        raise ConfigError(f"{path} has no row for this zone; check its zone column")
+    return str(path)
+
+
+def _broker(config: Config) -> str:
+    topics = config.topics
+    with closing(Connection(config.mqtt, topics)) as link:
+        link.wait_until(lambda: link.subscribed)
+    if link.refused_topics or not link.subscribed:
+        refused = ", ".join(link.refused_topics or topics)
+        raise BrokerError(f"{config.mqtt.url} did not grant {refused}; check its access list")
+    return config.mqtt.url
+
+
+def _influx(config: InfluxConfig) -> str:
+    Influx(config, TIMEOUT_MS).probe()
+    return f"{config.url}, database {config.bucket}"

@@ -1,0 +1,88 @@
+"""`edge-agent sniff`: what arrives, what the config makes of it, and entries for the rest."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from zoneinfo import ZoneInfo
+
+from pydantic import ValidationError
+
+from edge_agent.config import Config
+from edge_agent.diagnostics.proposals import propose
+from edge_agent.errors import UserError
+from edge_agent.links.mqtt import Connection
+from edge_agent.schema import explain
+from edge_agent.sensing.payloads import Parser, Record
+from edge_agent.sensing.settings import SensorSettings
+from edge_agent.sensing.times import iso
+from edge_agent.sensing.topics import matches
+
+MOST_PROPOSALS = 200
+SHOWN_BYTES = 160
+
+
+def listen(config: Config, topic_filter: str, seconds: float) -> Iterator[str]:
+    """Uses a clean session of its own, so a running daemon loses nothing."""
+    try:
+        SensorSettings(topic=topic_filter)
+    except ValidationError as error:
+        raise UserError(f"--{explain(error)}") from None
+    sniffer, deadline = Sniffer(config), time.monotonic() + seconds
+    with closing(Connection(config.mqtt, [topic_filter])) as link, suppress(KeyboardInterrupt):
+        link.wait_until(lambda: link.subscribed)
+        yield f"# Listening to {topic_filter} on {config.mqtt.url} for {seconds:g} s"
+        while (left_s := deadline - time.monotonic()) > 0:
+            messages = link.poll(min(left_s, 1))
+            link.acknowledge([(message.mid, message.qos) for message in messages])
+            for message in messages:
+                yield from sniffer.describe(message.topic, bytes(message.payload), message.retain)
+    yield from sniffer.summary()
+
+
+class Sniffer:
+    def __init__(self, config: Config) -> None:
+        self._timezone = ZoneInfo(config.station.timezone)
+        self._own = f"stations/{config.station.name}/"
+        self._zone = next(iter(config.zones))
+        self._sensors = [
+            (name, sensor.topic, Parser(sensor, self._timezone))
+            for name, zone in config.zones.items()
+            for sensor in zone.sensors
+        ]
+        self._proposals: dict[str, str] = {}
+        self._unheard = {topic for _, topic, _ in self._sensors}
+
+    def describe(self, topic: str, payload: bytes, retained: bool) -> Iterator[str]:
+        """Every line is a TOML comment, so the whole output can be pasted into the config."""
+        if topic.startswith(self._own) and topic.endswith(("/plan", "/command", "/status")):
+            return
+        shown = payload[:SHOWN_BYTES].decode(errors="replace")
+        yield f"# {topic!r}{' (retained)' * retained}: {shown!r}{' ...' * (len(payload) > SHOWN_BYTES)}"
+        understood = False
+        for zone, topic_filter, parser in self._sensors:
+            if matches(topic_filter, topic):
+                self._unheard.discard(topic_filter)
+                causes: list[str] = []
+                records = parser.parse(payload, time.time(), causes.append)
+                understood |= bool(records)
+                yield from (f"#   zone {zone}: {_worded(record, retained)}" for record in records)
+                yield from (f"#   zone {zone}: set aside: {cause}" for cause in causes)
+        if not understood:
+            yield "#   no sensor entry reads this"
+            if len(self._proposals) < MOST_PROPOSALS and (
+                entry := propose(self._zone, topic, payload, self._timezone)
+            ):
+                self._proposals[topic] = entry
+
+    def summary(self) -> Iterator[str]:
+        yield from (f"# Nothing arrived on {topic}" for topic in sorted(self._unheard))
+        if self._proposals:
+            yield "\n# Proposed entries. Check the zone, each path and each unit before you use them."
+            yield from (f"\n{entry}" for entry in self._proposals.values())
+
+
+def _worded(record: Record, retained: bool) -> str:
+    stamp, _, values = record
+    unstamped = "not used, as it is retained without a stamp" if retained else "on arrival"
+    when = unstamped if stamp is None else f"stamped {iso(min(max(stamp, 0), 2**37))}"
+    return f"{', '.join(f'{name} {value:g}' for name, value in values.items())} ({when})"

@@ -1,0 +1,81 @@
+"""`edge-agent status`: is it working? Reads the daemon's status file and nothing heavier."""
+
+import json
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from edge_agent.config import Config
+from edge_agent.links import state_folder
+
+SLACK_S = 60
+
+
+@dataclass(frozen=True)
+class Status:
+    running: bool
+    problems: list[str]
+    document: dict[str, Any]  # the status message of docs/outputs.md
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if not self.running else 1 if self.problems else 0
+
+    def as_json(self) -> str:
+        verdict = {"running": self.running, "working": self.exit_status == 0, "problems": self.problems}
+        return json.dumps(self.document | verdict, ensure_ascii=False, indent=2)
+
+    def as_text(self) -> str:
+        lines = [("Working", "Running, with alarms", "Not running")[self.exit_status]]
+        lines += [f"  ! {problem}" for problem in self.problems]
+        if self.running and "time" in self.document:
+            lines.append(
+                "As of {time}: {backlog} points wait for InfluxDB; the store is {store_mb} MB".format(
+                    **self.document
+                )
+            )
+            lines += _details("", {"dropped": _listed(self.document["drops"], "{} {}")})
+            for name, zone in self.document["zones"].items():
+                lines += _zone_lines(name, zone)
+        return "\n".join(lines)
+
+
+def _zone_lines(name: str, zone: dict[str, Any]) -> list[str]:
+    skill = zone["scores"].get("skill")
+    details = {
+        "forecast": ", ".join(filter(None, (zone["source"], zone["model"]))),
+        "live skill": skill is not None and f"{skill:+.0%} against the last reading",
+        "plan": zone["planner"] and f"{zone['planner']}; {zone['reason']}",
+        "data ages": _listed(zone["data_age_s"], "{} {:.0f} s") or "no data yet",
+        "set aside": _listed(zone["drops"], "{} {}"),
+    }
+    return [f"Zone {name}: {zone['mode']}", *_details("  ", details)]
+
+
+def _details(indent: str, details: dict[str, Any]) -> list[str]:
+    return [f"{indent}{label:<11}{text}" for label, text in details.items() if text]
+
+
+def _listed(values: dict[str, float], form: str) -> str:
+    return ", ".join(form.format(*item) for item in values.items())
+
+
+def read_status(config: Config) -> Status:
+    folder = config.station.state_dir
+    if not state_folder.is_claimed(folder):
+        return Status(
+            False, [f"no daemon is using {folder}; see `systemctl status edge-agent`"], {"status": "offline"}
+        )
+    try:
+        document = json.loads((folder / state_folder.STATUS).read_bytes())
+        age_s = time.time() - datetime.fromisoformat(document["time"]).timestamp()
+    except (FileNotFoundError, ValueError, TypeError):
+        return Status(True, ["the daemon has written no status yet; it is starting, or the disk is full"], {})
+    problems = list(document["alarms"])
+    problems += [
+        f"zone {name}: {alarm}" for name, zone in document["zones"].items() for alarm in zone["alarms"]
+    ]
+    if abs(age_s) > 2 * config.station.step_seconds + SLACK_S:
+        problems.insert(0, f"the last status is {age_s:.0f} s old; the daemon hangs, or the disk is full")
+    return Status(True, problems, document)

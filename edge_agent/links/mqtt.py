@@ -1,0 +1,151 @@
+"""One connection to the broker, driven by its owner's thread.
+
+A connection is never reused. paho would replay an old connection's queued publishes, which
+sends stale set-points, and it cannot tell an old connection's acknowledgements from new ones.
+"""
+
+import select
+import socket
+import ssl
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, cast
+
+from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
+
+from edge_agent.config import MqttConfig, secret
+from edge_agent.errors import UserError
+from edge_agent.links.tls import tls_context
+
+KEEPALIVE_S = 30
+ANSWER_S = 5
+MOST_READS = 1_000  # in one poll, so that a flood still gets commits and acknowledgements
+
+
+class BrokerError(UserError):
+    """The broker cannot be reached, refused this client, or went away."""
+
+
+class Connection:
+    """Connects and subscribes, or raises BrokerError. A `client_id` makes the session persistent."""
+
+    def __init__(
+        self,
+        config: MqttConfig,
+        topics: Sequence[str] = (),
+        client_id: str = "",
+        will: tuple[str, bytes] | None = None,
+    ) -> None:
+        self._config, self._topics = config, list(dict.fromkeys(topics))
+        self._inbox: list[MQTTMessage] = []
+        self._answer: ReasonCode | None = None
+        self.resumed = False  # whether the broker kept a session, and so perhaps a backlog
+        self.subscribed = not self._topics
+        self.refused_topics: list[str] = []
+        self._client = client = Client(
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            clean_session=not client_id,
+            manual_ack=True,
+            reconnect_on_failure=False,
+        )
+        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
+        client.on_message = lambda _client, _data, message: self._inbox.append(message)
+        client.connect_timeout = ANSWER_S
+        if config.username:
+            client.username_pw_set(config.username, secret("mqtt-password"))
+        if context := tls_context(config):
+            client.tls_set_context(context)
+        if will:
+            client.will_set(*will, qos=1, retain=True)
+        self._connect()
+
+    def _connect(self) -> None:
+        try:
+            self._client.connect(*self._config.address, KEEPALIVE_S)
+        except OSError as error:
+            remedy = (
+                "mqtt.url and the certificates"
+                if isinstance(error, ssl.SSLError)
+                else "mqtt.url and that it runs"
+            )
+            raise BrokerError(f"{self._config.url}: {error}; check {remedy}") from None
+        self._socket = cast(Any, self._client.socket())
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # Or the kernel would deliver a command from before an outage once the network is back.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, KEEPALIVE_S * 1000)
+        self._tls = isinstance(self._socket, ssl.SSLSocket)
+        self._idle = select.poll()
+        self._idle.register(self._socket, select.POLLIN)
+        with suppress(BrokerError):
+            self.wait_until(lambda: self._answer is not None)
+        if self._answer is None or self._answer.is_failure:
+            self._socket.close()
+            if self._answer is None:
+                raise BrokerError(
+                    f"{self._config.url}: no MQTT answer; check the port, TLS and mqtt.cert_file"
+                )
+            raise BrokerError(
+                f"{self._config.url}: {self._answer}; check mqtt.username and EDGE_MQTT_PASSWORD"
+            )
+        if self._topics:
+            self._client.subscribe([(topic, 1) for topic in self._topics])
+
+    def _on_connect(self, _client: Client, _data: Any, flags: ConnectFlags, code: ReasonCode, _: Any) -> None:
+        self._answer, self.resumed = code, flags.session_present
+
+    def _on_subscribe(self, _client: Client, _data: Any, _id: int, codes: list[ReasonCode], _: Any) -> None:
+        self.subscribed = True
+        self.refused_topics = [t for t, code in zip(self._topics, codes, strict=False) if code.is_failure]
+
+    def poll(self, timeout_s: float, wake: int | None = None) -> list[MQTTMessage]:
+        """Wait for traffic or for `wake` to be readable, then read until the socket is idle."""
+        self._exchange(0 if self._inbox else timeout_s, wake)
+        messages, self._inbox = self._inbox, []
+        return messages
+
+    def wait_until(self, done: Callable[[], bool], timeout_s: float = ANSWER_S) -> None:
+        deadline = time.monotonic() + timeout_s
+        while not done() and time.monotonic() < deadline:
+            self._exchange(0.05, None)
+
+    def _exchange(self, timeout_s: float, wake: int | None) -> None:
+        client, inbox = self._client, self._inbox
+        if client.socket() is None:
+            if inbox:
+                return
+            raise BrokerError(f"{self._config.url}: the connection was lost")
+        readers = [self._socket] if wake is None else [self._socket, wake]
+        select.select(readers, [self._socket] * client.want_write(), [], 0 if self._readable() else timeout_s)
+        for _ in range(MOST_READS):
+            before = len(inbox)
+            if client.loop_read() or (len(inbox) == before and not self._readable()):
+                break
+        if client.want_write():
+            client.loop_write()
+        client.loop_misc()
+
+    def _readable(self) -> bool:
+        return bool((self._tls and self._socket.pending()) or self._idle.poll(0))
+
+    def acknowledge(self, messages: Sequence[tuple[int, int]]) -> None:
+        """Takes each message's id and QoS."""
+        with suppress(OSError):  # the next poll reports a lost connection
+            # Corked, many acknowledgements leave as one segment.
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+            for message_id, qos in messages:
+                self._client.ack(message_id, qos)
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+
+    def publish(self, topic: str, payload: bytes, qos: int = 0, retain: bool = False) -> Callable[[], bool]:
+        """Returns a test of whether it has been delivered."""
+        info = self._client.publish(topic, payload, qos, retain)
+        return lambda: info.rc != 0 or info.is_published()
+
+    def close(self) -> None:
+        """Leave in good order, so that the broker does not publish the will."""
+        self._client.disconnect()
+        self._socket.close()

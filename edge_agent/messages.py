@@ -1,0 +1,99 @@
+"""The MQTT topics and their versioned payloads. docs/schemas/ is generated from these models."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+VALID_STEPS = 3
+DECIMALS = 4
+Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
+
+
+def status_topic(station: str) -> str:
+    return f"stations/{station}/status"
+
+
+def zone_topic(station: str, zone: str, kind: Literal["plan", "command"]) -> str:
+    return f"stations/{station}/{zone}/{kind}"
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(defer_build=True, json_schema_serialization_defaults_required=True)
+
+
+class _Message(_Part):
+    version: Literal[1] = Field(default=1, alias="schema")
+
+    def encode(self) -> bytes:
+        return self.model_dump_json(by_alias=True).encode()
+
+
+class Setpoints(_Part):
+    heating_setpoint: float
+    cooling_setpoint: float
+    ventilation: Annotated[float, Field(ge=0, le=1)]
+
+
+class PlannedStep(Setpoints):
+    time: Time
+    reason: str
+
+
+class ForecastStep(_Part):
+    time: Time
+    p10: float
+    p50: float
+    p90: float
+
+
+class PlanMessage(_Message):
+    """Advice and forecasts, for display. A controller obeys only commands."""
+
+    issued_at: Time
+    valid_until: Time
+    mode: Literal["shadow", "active"]
+    inhibited: bool
+    source: str
+    model: str | None
+    planner: str
+    setpoints: list[PlannedStep]
+    forecasts: dict[str, list[ForecastStep]]
+
+
+class CommandMessage(_Message):
+    """Set-points to apply until they expire. Null set-points release the plant."""
+
+    issued_at: Time
+    valid_until: Time
+    ttl_s: int
+    epoch: str
+    sequence: int
+    reason: str
+    setpoints: Setpoints | None
+
+
+class ZoneStatus(_Part):
+    mode: str
+    issued_at: Time | None = None
+    reason: str | None = None
+    source: str | None = None
+    model: str | None = None
+    planner: str | None = None
+    cycle_ms: float | None = None
+    data_age_s: dict[str, float] = Field(default_factory=dict)
+    scores: dict[str, float] = Field(default_factory=dict)
+    drops: dict[str, int] = Field(default_factory=dict)
+    alarms: list[str] = Field(default_factory=list)
+
+
+class StatusMessage(_Message):
+    """Online with health, or offline. A last will cannot know its time, so that is null."""
+
+    status: Literal["online", "offline"]
+    time: Time | None = None
+    session: str | None = None
+    backlog: int = 0
+    store_mb: float = 0
+    drops: dict[str, int] = Field(default_factory=dict)
+    alarms: list[str] = Field(default_factory=list)
+    zones: dict[str, ZoneStatus] = Field(default_factory=dict)

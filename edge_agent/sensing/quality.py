@@ -1,0 +1,73 @@
+"""Spikes and stuck values in one source's stream."""
+
+from dataclasses import dataclass
+
+from edge_agent.sensing.payloads import Report, Values
+
+HOUR_S = 3_600
+COMPARABLE_S = 900  # after a longer silence, any level is believable
+
+
+@dataclass(frozen=True)
+class Rule:
+    jump: float  # more than air does between two readings
+    stuck_s: float
+    # A sensor rests at its floor in an empty, clean hall, and at its ceiling in fog.
+    floor: float = float("-inf")
+    ceiling: float = float("inf")
+
+
+RULES = {
+    "temperature": Rule(12, 24 * HOUR_S),
+    "humidity": Rule(45, 24 * HOUR_S, ceiling=99),
+    "co2": Rule(2_500, 6 * HOUR_S, floor=420),
+    "pm25": Rule(600, 6 * HOUR_S, floor=5),
+    "pm10": Rule(1_000, 6 * HOUR_S, floor=5),
+    "outdoor_temperature": Rule(15, 24 * HOUR_S),
+}
+
+
+@dataclass(slots=True)
+class _Track:
+    jump: float
+    value: float
+    time: float
+    since: float
+    suspect: float | None = None
+
+
+class QualityCheck:
+    def __init__(self, stuck_after_s: float | None) -> None:
+        self._stuck_after_s = stuck_after_s
+        self._tracks: dict[str, _Track] = {}
+
+    def screen(self, time: float, values: Values, report: Report) -> Values:
+        faulty: tuple[str, ...] = ()
+        for name, value in values.items():
+            track = self._tracks.get(name)
+            if track is None:
+                if name in RULES:
+                    self._tracks[name] = _Track(RULES[name].jump, value, time, time)
+            elif 0 < abs(value - track.value) <= track.jump and time >= track.time:
+                track.value, track.time, track.since, track.suspect = value, time, time, None
+            elif cause := self._fault(name, track, time, value):
+                report(cause)
+                faulty += (name,)
+        return {name: value for name, value in values.items() if name not in faulty} if faulty else values
+
+    def _fault(self, name: str, track: _Track, time: float, value: float) -> str | None:
+        leap = abs(value - track.value) > track.jump and abs(time - track.time) <= COMPARABLE_S
+        if time < track.time:
+            return "spike" if leap else None
+        # A second reading at the new level shows that the change is real.
+        if leap and (track.suspect is None or abs(value - track.suspect) > track.jump / 2):
+            track.suspect = value
+            return "spike"
+        if value != track.value:
+            track.since = time
+        elif time - track.time > 2 * HOUR_S:
+            track.since += time - track.time  # time unobserved is not time stuck
+        track.value, track.time, track.suspect = value, time, None
+        rule = RULES[name]
+        limit = rule.stuck_s if self._stuck_after_s is None else self._stuck_after_s
+        return "stuck" if 0 < limit < time - track.since and rule.floor < value < rule.ceiling else None

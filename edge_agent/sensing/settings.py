@@ -1,0 +1,116 @@
+"""What the config says about a zone's sensors and inhibit inputs."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+from pydantic import AfterValidator, Field, model_validator
+
+from edge_agent.schema import Strict
+from edge_agent.sensing.channels import CHANNELS
+from edge_agent.sensing.units import conversion
+
+
+@cache
+def presets() -> dict[str, dict[str, Any]]:
+    return tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
+
+
+def _path(text: str) -> str:
+    try:
+        jmespath.compile(text)
+    except JMESPathError:
+        raise ValueError(
+            f"{text!r} is not a JMESPath; put a key with dots, dashes, colons or Chinese in double quotes"
+        ) from None
+    return text
+
+
+def _topic_filter(topic: str) -> str:
+    levels = topic.split("/")
+    partial = any(len(level) > 1 and {"+", "#"} & set(level) for level in levels)
+    if partial or "#" in levels[:-1] or not topic.isprintable():
+        raise ValueError("not an MQTT topic; + stands for one whole level, and # only for the last")
+    return topic
+
+
+JsonPath = Annotated[str, AfterValidator(_path)]
+TopicFilter = Annotated[str, Field(min_length=1, max_length=512), AfterValidator(_topic_filter)]
+
+
+class ChannelSource(Strict):
+    """Where a channel's value is in a record, and how it becomes canonical."""
+
+    path: JsonPath = "@"
+    unit: str | None = None
+    unit_path: JsonPath | None = None
+    scale: float = 1
+    offset: float = 0
+    signed_bits: Literal[16, 32] | None = None
+    sentinels: tuple[float, ...] = ()
+    total: bool = False
+    wraps_at: Annotated[int, Field(gt=1)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_alone(cls, given: object) -> object:
+        return {"path": given} if isinstance(given, str) else given
+
+
+class SensorSettings(Strict):
+    topic: TopicFilter
+    preset: str | tuple[str, ...] = ()
+    format: Literal["json", "number", "senml", "line"] = "json"
+    records: JsonPath | None = None
+    time: JsonPath | None = None
+    channels: dict[str, ChannelSource] = Field(default_factory=dict)
+    max_age_s: Annotated[float, Field(ge=0, le=86_400)] = 0
+    stuck_after_s: Annotated[float, Field(ge=0)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_presets(cls, given: object) -> object:
+        if not isinstance(given, dict) or not isinstance(given.get("channels", {}), dict):
+            return given
+        names = given.get("preset", ())
+        merged: dict[str, Any] = {"channels": {}}
+        for layer in [*map(_preset, names if isinstance(names, list | tuple) else [names]), given]:
+            merged |= layer | {"channels": merged["channels"] | layer.get("channels", {})}
+        return merged
+
+    @model_validator(mode="after")
+    def _channels_make_sense(self) -> Self:
+        if self.format == "number" and len(self.channels) != 1:
+            raise ValueError("a bare number needs exactly one channel, such as channels.co2 = {}")
+        for name, source in self.channels.items():
+            if name not in CHANNELS:
+                raise ValueError(f"unknown channel {name!r}; use one of {', '.join(CHANNELS)}")
+            if source.unit is not None:
+                conversion(name, source.unit)
+            if (source.total or source.wraps_at) and not (source.total and CHANNELS[name].summed):
+                raise ValueError("wraps_at needs total = true, and only passengers can be a total")
+        return self
+
+
+def _preset(name: object) -> dict[str, Any]:
+    if not isinstance(name, str) or name not in presets():
+        raise ValueError(f"unknown preset {name!r}; use one of {', '.join(presets())}")
+    return presets()[name]
+
+
+class InhibitSettings(Strict):
+    """A fire, smoke-mode or operator contact. Anything but a `clear` value inhibits."""
+
+    topic: TopicFilter
+    path: JsonPath | None = None
+    clear: tuple[str, ...] = ("0", "false", "off", "clear", "normal")
+    max_age_s: Annotated[float, Field(gt=0)] | None = None
+
+    @model_validator(mode="after")
+    def _one_contact(self) -> Self:
+        if {"+", "#"} & set(self.topic):
+            raise ValueError("an inhibit topic takes no wildcard; give each contact an entry of its own")
+        return self

@@ -1,0 +1,29 @@
+"""Units that devices and exports use, as a scale and an offset to the canonical one."""
+
+import unicodedata
+
+from edge_agent.sensing.channels import CHANNELS
+
+_SAME = (1.0, 0.0)
+_FAHRENHEIT = (5 / 9, -160 / 9)
+_CONVERSIONS: dict[str, dict[str, tuple[float, float]]] = {
+    "°C": dict.fromkeys(("c", "cel", "degc", "celsius"), _SAME)
+    | dict.fromkeys(("f", "degf", "fahrenheit"), _FAHRENHEIT)
+    | {"k": (1.0, -273.15)},
+    "%": dict.fromkeys(("%", "%rh", "rh", "rh%", "percent"), _SAME) | {"fraction": (100.0, 0.0)},
+    "ppm": {"ppm": _SAME, "ppb": (0.001, 0.0), "%": (10_000.0, 0.0)},
+    "µg/m³": {"ug/m3": _SAME, "mg/m3": (1e3, 0.0), "kg/m3": (1e9, 0.0)},
+    "": {"fraction": _SAME, "%": (0.01, 0.0), "percent": (0.01, 0.0)},
+    "kW": {"kw": _SAME, "w": (0.001, 0.0)},
+    "entries": {"entries": _SAME, "count": _SAME},
+    "people": {"people": _SAME, "count": _SAME},
+}
+
+
+def conversion(channel: str, unit: str) -> tuple[float, float]:
+    """Canonical = value * scale + offset. Raises ValueError for a unit the channel cannot have."""
+    known = _CONVERSIONS[CHANNELS[channel].unit]
+    spelling = unicodedata.normalize("NFKC", unit).lower().replace("μ", "u").replace("°", "").replace(" ", "")
+    if spelling not in known:
+        raise ValueError(f"{unit!r} is no unit of {channel}; use one of {', '.join(known)}")
+    return known[spelling]
