@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from typing import SupportsInt
 
 
 @dataclass
@@ -10,8 +11,8 @@ class Account:
     warnings: list[str] = field(default_factory=list)  # whole rows or channels that were left out
     dropped: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
-    def drop(self, channel: str, cause: str, count: int) -> None:
-        if count:
+    def drop(self, channel: str, cause: str, count: SupportsInt) -> None:
+        if int(count):
             self.dropped[channel][cause] += int(count)
 
     def causes(self, channel: str) -> str:

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from edge_agent.errors import HistoryError
 from edge_agent.forecasting.calendar import DAY_S
-from edge_agent.sensing.channels import AIR, CHANNELS, SENTINELS
+from edge_agent.sensing.channels import CHANNELS, SENTINELS
+from edge_agent.sensing.quality import COMPARABLE_S, RULES
 from edge_agent.sensing.times import iso
 from edge_agent.sensing.window import Floats, Ints
 from training.history.account import Account
@@ -16,8 +17,8 @@ from training.history.limits import MOST_YEARS
 
 FIRST_DAY, LAST_DAY = 7_305, 43_830  # 1990 and 2090: a stamp outside them comes from an unset clock
 YEAR_DAYS = 366
-STUCK_S = 6 * 3_600
-STUCK_READINGS = 100
+UNOBSERVED_S = 7_200  # a longer silence is not time stuck
+COUNTS = ("passengers", "occupancy")  # these may really be 9999
 
 
 def without_strays(blocks: list[Block], account: Account) -> list[Block]:
@@ -34,7 +35,7 @@ def without_strays(blocks: list[Block], account: Account) -> list[Block]:
     used = np.flatnonzero(rows_a_day) if rows_a_day.any() else used
     if used[-1] - used[0] > MOST_YEARS * YEAR_DAYS or not rows_a_day.any():
         raise HistoryError(
-            f"{blocks[0].origin}: the stamps run from {iso(used[0] * DAY_S)[:10]} to {iso(used[-1] * DAY_S)[:10]}; "
+            f"{blocks[0].origin}: the stamps run from {iso(used[0] * DAY_S)} to {iso(used[-1] * DAY_S)}; "
             f"a history may span {MOST_YEARS} years, so delete the rows with a wrong date"
         )
     if rows_a_day.sum() == len(days):
@@ -56,39 +57,46 @@ def _only(block: Block, keep: NDArray[np.bool_], account: Account) -> Block:
 
 def cleaned(block: Block, step_s: int, account: Account) -> Block:
     """Only raw readings, which are finer than the grid, are judged by their neighbours."""
-    raw = len(block.times) > 1 and np.median(np.diff(block.times[:1_000])) < 0.9 * step_s
-    series = {}
-    for name, values in block.series.items():
-        channel = CHANNELS[name]
-        # A count or a meter may really be 9999.
-        measured = channel.high < 50_000
-        sentinel = np.isin(values, list(SENTINELS)) if measured else np.zeros(len(values), bool)
-        impossible = ((values < channel.low) | (values > channel.high)) & ~sentinel
-        account.drop(name, "sentinels", sentinel.sum())
-        account.drop(name, "impossible", impossible.sum())
-        bad = sentinel | impossible
-        if impossible.sum() > max(10, np.isfinite(values).sum() / 2):
-            account.warnings.append(
-                f"{block.origin}: most of {name} lies outside {channel.low:g} to {channel.high:g} {channel.unit}, "
-                "so none of it is used; check that column and its unit"
-            )
-            account.drop(name, "from a broken sensor", (np.isfinite(values) & ~bad).sum())
-            bad[:] = True
-        elif raw and name in AIR and not block.on_change:
-            stuck = _stuck(block.times, values) & ~bad
-            account.drop(name, "stuck", stuck.sum())
-            bad |= stuck
-        series[name] = np.where(bad, np.nan, values)
+    raw = len(block.times) > 2 and np.median(np.diff(block.times[:1_000])) < 0.9 * step_s
+    series = {name: _possible(block, name, account) for name in block.series}
+    if raw and not block.on_change:
+        for name in series.keys() & RULES.keys():
+            _blank_spikes_and_stuck(block.times, series[name], name, account)
     return replace(block, series=series)
 
 
-def _stuck(times: Ints, values: Floats) -> NDArray[np.bool_]:
-    """Readings that have not moved for hours. Whole numbers are coarse enough to rest that long."""
-    starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
-    lengths = np.diff(starts, append=len(values))
-    stuck = np.zeros(len(values), bool)
-    long = (lengths > STUCK_READINGS) & (values[starts] % 0.5 != 0)
-    for start, length in zip(starts[long], lengths[long], strict=True):
-        run = slice(start + STUCK_READINGS, start + length)
-        stuck[run] = times[run] - times[start] > STUCK_S
-    return stuck
+def _possible(block: Block, name: str, account: Account) -> Floats:
+    values, channel = block.series[name], CHANNELS[name]
+    sentinel = np.isin(values, list(SENTINELS) if name not in COUNTS else [])
+    impossible = ((values < channel.low) | (values > channel.high)) & ~sentinel
+    account.drop(name, "sentinels", sentinel.sum())
+    account.drop(name, "impossible", impossible.sum())
+    good = np.isfinite(values) & ~sentinel & ~impossible
+    # One code, however often it comes, only marks time offline. Many impossible values mark a broken sensor.
+    if impossible.sum() > good.sum() and len(np.unique(values[impossible])) > 10:
+        account.warnings.append(
+            f"{block.origin}: most of {name} is outside {channel.low:g} to {channel.high:g} {channel.unit}, "
+            "so none of it is used; check that sensor and its unit"
+        )
+        account.drop(name, "from a broken sensor", good.sum())
+        good[:] = False
+    return np.where(good, values, np.nan)
+
+
+def _blank_spikes_and_stuck(times: Ints, values: Floats, name: str, account: Account) -> None:
+    """By the limits that the daemon applies to live readings, but over a whole array at once."""
+    rule, known = RULES[name], np.flatnonzero(np.isfinite(values))
+    if len(known) < 3:
+        return
+    times, levels = (times, values) if len(known) == len(values) else (times[known], values[known])
+    changes = np.diff(levels)
+    leaps = np.flatnonzero(np.abs(changes) > rule.jump) + 1
+    away = (leaps == 1) | (np.abs(levels[leaps] - levels[leaps - 2]) > rule.jump)  # not the return from one
+    spikes = leaps[away & (times[leaps] - times[leaps - 1] <= COMPARABLE_S)]
+    moved = np.concatenate([[True], (changes != 0) | (np.diff(times) > UNOBSERVED_S)])
+    since = np.maximum.accumulate(np.where(moved, times, 0))
+    stuck = np.flatnonzero(times - since > rule.stuck_s)
+    stuck = stuck[(levels[stuck] > rule.floor) & (levels[stuck] < rule.ceiling)]
+    for cause, places in (("spikes", spikes), ("stuck", stuck)):
+        account.drop(name, cause, len(places))
+        values[known[places]] = np.nan

@@ -19,7 +19,7 @@ UNIT_NAMES = ("units", "unitofmeasurement", "单位")
 def read_channel(
     table: Table, column: str, channel: str, match: Match, account: Account
 ) -> tuple[Floats, bool]:
-    """A column in the channel's own unit. A cell's unit comes before its row's, and that before the name's."""
+    """A column in the channel's own unit. A cell's unit outranks its row's, and that the name's."""
     read = table.quantities(column, tolerate=lambda text: bool(re.match(r"[<>≤≥]|[^\d]*$", text)))
     for word, count in read.words.items():
         account.drop(

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from edge_agent.errors import HistoryError
+from edge_agent.forecasting.calendar import DAY_S
 from edge_agent.sensing.window import Floats, Ints
 from training.history.account import Account
 from training.history.conversion import read_channel
@@ -24,6 +25,9 @@ SERIES_NAMES = (
     *("指标", "参数", "监测项目", "监测因子", "项目", "类型", "名称", "测点", "测点名称", "点位"),
 )
 MOST_NAMES = 5_000
+
+_Series = dict[str, tuple[Floats, bool]]  # each channel's values, and whether they are running totals
+_Group = tuple[Ints, _Series, set[str]]  # some rows, their values, and the columns that gave them
 
 
 @dataclass(frozen=True)
@@ -48,26 +52,30 @@ def extract(
     account.read.append(f"{table.path}: {len(table):,}{of_all} rows")
     account.read.append(f"  time: from {' and '.join(map(repr, time_columns))}{local}")
     account.warnings += table.notes
+    on_change = bare(time_columns[0]) in ("lastchanged", "lastupdated")
     blocks, long = [], _long_columns(table)
     groups = _long(table, *long, place.zone, account) if long else _wide(table, place.zone, account)
     for rows, series, used in groups:
-        times = stamps.take(rows).in_utc(timezone)
+        own = stamps.take(rows) if long else stamps
+        times = own.in_utc(timezone)
         check_one_series(table, rows, times, used | set(time_columns), place)
-        if skipped := int(np.isnan(times).sum()):
+        _check_times_of_day(table, own.seconds)
+        if (skipped := np.isnan(times)).any():
             account.warnings.append(
-                f"{table.path}, line {table.lines[rows[np.isnan(times).argmax()]]}: dropped {skipped} rows at "
-                f"times that clocks in {timezone} skipped; if the logger ignores summer time, so must --timezone"
+                f"{table.path}, line {table.lines[rows[skipped.argmax()]]}: dropped {skipped.sum()} rows at "
+                f"times that {timezone} skips; if the logger has no summer time, give a --timezone without"
             )
-        order = (
-            slice(None)
-            if (np.diff(times) >= 0).all()
-            else np.argsort(times, kind="stable")[: -skipped or None]
-        )
-        if len(times) > skipped:
-            series = {name: _per_step(values[order], total) for name, (values, total) in series.items()}
-            on_change = bare(time_columns[0]) in ("lastchanged", "lastupdated")
-            blocks.append(Block(table.path, times[order].astype(np.int64), series, on_change))
+        if not skipped.all():
+            blocks.append(Block(table.path, *_in_time_order(times, series), on_change))
     return blocks, table.names + (pc.unique(table.cells[long[0]]).to_pylist() if long else [])
+
+
+def _in_time_order(times: Floats, series: _Series) -> tuple[Ints, dict[str, Floats]]:
+    order: slice | Ints = slice(None)
+    if not (np.diff(times) >= 0).all():
+        order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
+    ordered = {name: _per_step(values[order], total) for name, (values, total) in series.items()}
+    return times[order].astype(np.int64), ordered
 
 
 def _with_stamps(table: Table, account: Account) -> Table:
@@ -83,8 +91,11 @@ def _with_stamps(table: Table, account: Account) -> Table:
     return table.where(~blank)
 
 
-# Some rows; each channel's values there and whether they are running totals; the columns that gave them.
-_Group = tuple[Ints, dict[str, tuple[Floats, bool]], set[str]]
+def _check_times_of_day(table: Table, seconds: Floats) -> None:
+    """A spreadsheet that shows stamps as dates saves them so, and each day would become one mean."""
+    if not (seconds[:1_000] % DAY_S).any() and len(seconds) > 2 * len(np.unique(seconds)):
+        why = "has no time of day, like the rest; export the times too, or say --column time=NAME"
+        raise table.fault(0, table.time_columns()[0], why)
 
 
 def _long(table: Table, key: str, value: str, zone: str | None, account: Account) -> Iterator[_Group]:

@@ -1,26 +1,22 @@
 """A CSV file or a workbook as named columns of text, with the line that each row came from."""
 
 import csv
-import io
 import re
-import zipfile
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 import charset_normalizer
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 from edge_agent.errors import HistoryError
 from edge_agent.sensing.window import Ints
 from training.history import layout
-from training.history.limits import MOST_BYTES, MOST_COLUMNS, MOST_ROWS, MOST_WORKBOOK_BYTES
+from training.history.limits import MOST_BYTES, MOST_COLUMNS, MOST_ROWS
+from training.history.workbooks import WORKBOOK_MARKS, workbook_text
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "gb18030", "cp1252"]
-WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 SAMPLE_BYTES = 1 << 20
 
 
@@ -43,7 +39,7 @@ def read_sheet(path: Path) -> Sheet:
         raise HistoryError(f"{path}: over the limit of {MOST_BYTES >> 20} MB; export a shorter period")
     try:
         if data.startswith(WORKBOOK_MARKS):
-            return _parse(path, _workbook_text(path, data), from_workbook=True)
+            return _parse(path, workbook_text(path, data), from_workbook=True)
         data = _as_utf8(path, data)
         return _parse(path, data, from_workbook=False)
     except (csv.Error, pa.ArrowInvalid) as error:
@@ -55,53 +51,6 @@ def _as_utf8(path: Path, data: bytes) -> bytes:
     if text is None:
         raise HistoryError(f"{path}: not text; save it as CSV (UTF-8) or as an .xlsx workbook")
     return str(text).lstrip("\ufeff").rstrip("\x1a\0").encode()
-
-
-def _workbook_text(path: Path, data: bytes) -> bytes:
-    """The workbook's one table, as CSV, so that both kinds of file take the same path."""
-    try:
-        if data.startswith(b"PK"):
-            unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
-            if unpacked > MOST_WORKBOOK_BYTES:
-                raise HistoryError(f"{path}: unpacks to over {MOST_WORKBOOK_BYTES >> 20} MB; save it as CSV")
-        sheets = pd.read_excel(
-            io.BytesIO(data), engine="calamine", sheet_name=None, header=None, dtype=object, na_filter=False
-        )
-    except HistoryError:
-        raise
-    except Exception as error:  # calamine and zipfile each have a family of their own
-        raise HistoryError(f"{path}: not a readable workbook ({error}); save it again, or as CSV") from None
-    tables = {name: sheet for name, sheet in sheets.items() if _is_table(sheet)} or sheets
-    headers = {tuple(_header(sheet)) for sheet in tables.values()}
-    if len(headers) > 1:
-        raise HistoryError(
-            f"{path}: sheets {', '.join(map(repr, tables))} hold different tables; save the one you mean as CSV"
-        )
-    return _stacked(tables).encode()
-
-
-def _top(sheet: pd.DataFrame) -> list[list[str]]:
-    return [[str(cell) for cell in row] for row in sheet.head(layout.SAMPLE_ROWS).to_numpy()]
-
-
-def _is_table(sheet: pd.DataFrame) -> bool:
-    return sum(layout.filled(row) > 1 and layout.holds_values(row) for row in _top(sheet)) > 2
-
-
-def _header(sheet: pd.DataFrame) -> list[str]:
-    rows = _top(sheet)
-    return rows[layout.find_header(rows)] if rows else []
-
-
-def _stacked(sheets: dict[str, pd.DataFrame]) -> str:
-    """Sheets of one shape, one under the other. They may be months or zones, so each row names its sheet."""
-    if len(sheets) == 1:
-        return next(iter(sheets.values())).to_csv(header=False, index=False)
-    parts = []
-    for name, sheet in sheets.items():
-        table = sheet.iloc[layout.find_header(_top(sheet)) :]
-        parts.append(table.assign(sheet=["sheet", *[name] * (len(table) - 1)]))
-    return pd.concat(parts).to_csv(header=False, index=False)
 
 
 def _parse(path: Path, data: bytes, from_workbook: bool) -> Sheet:
@@ -116,7 +65,7 @@ def _parse(path: Path, data: bytes, from_workbook: bool) -> Sheet:
     rows = layout.split_rows(lines, separator)
     header = layout.find_header(rows)
     last = header + (header + 1 < len(rows) and layout.is_units_row(rows[header + 1]))
-    names = _names(rows[header], rows[last] if last > header else [], rows[last + 1 :])
+    names = layout.column_names(rows[header], rows[last] if last > header else [], rows[last + 1 :])
     if len(names) > MOST_COLUMNS:
         raise HistoryError(f"{path}: over the limit of {MOST_COLUMNS} columns; export only those you need")
     if data.count(b"\n") > MOST_ROWS + len(lines):
@@ -128,25 +77,6 @@ def _parse(path: Path, data: bytes, from_workbook: bool) -> Sheet:
     cells = _body(path, body, separator, len(names), reader.line_num)
     numbered = np.arange(cells.num_rows, dtype=np.int64) + reader.line_num + 1
     return Sheet(names, cells, numbered, "" if from_workbook else separator)
-
-
-def _names(header: list[str], units: list[str], body: list[list[str]]) -> list[str]:
-    names = [" ".join(name.split()) for name in header]
-    for index, unit in enumerate(units[: len(names)]):
-        names[index] += f" ({unit.strip(' []()（）')})" if unit.strip() else ""
-    rows = [row for row in body if layout.filled(row)]
-    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
-    if width == len(names) + 1 and _has_row_labels([row for row in rows if len(row) == width]):
-        return ["", *names]  # as R writes tables: the row labels have no name
-    if width > len(names) and not any(cell.strip() for row in rows for cell in row[len(names) :]):
-        return names + [""] * (width - len(names))
-    return names
-
-
-def _has_row_labels(rows: list[list[str]]) -> bool:
-    labels = [row[0].strip() for row in rows]
-    counted = all(label.isdigit() and len(label) < 8 for label in labels) and len(set(labels)) == len(labels)
-    return counted and any(row[-1].strip() for row in rows)
 
 
 def _body(path: Path, body: memoryview, separator: str, width: int, above: int) -> pa.Table:

@@ -57,9 +57,8 @@ def to_grid(blocks: list[Block], step_s: int, account: Account) -> Window:
     blocks = [_placed(block, step_s) for block in blocks]
     known = [block.times[np.isfinite(values)] for block in blocks for values in block.series.values()]
     if not any(map(len, known)):
-        raise HistoryError(
-            f"{blocks[0].origin}: no value is usable ({'; '.join(account.notes[-6:]).strip()})"
-        )
+        causes = account.causes("temperature") or "the cells are empty"
+        raise HistoryError(f"{blocks[0].origin}: no value is usable ({causes}); check the columns and units")
     start = min(int(times[0]) for times in known if len(times)) // step_s * step_s
     steps = (max(int(block.times[-1]) for block in blocks) - start) // step_s + 1
     if steps > MOST_STEPS:

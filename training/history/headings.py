@@ -7,6 +7,24 @@ from dataclasses import dataclass
 from edge_agent.errors import HistoryError
 from training.history.numbers import plain
 
+STAMP_NAMES = (
+    *("time", "timestamp", "datetime", "dateandtime", "dateheure", "ts", "lastchanged", "lastupdated"),
+    *(
+        "createdat",
+        "recordedat",
+        "localtime",
+        "utctime",
+        "timeutc",
+        "utc",
+        "epoch",
+        "unixtime",
+        "zeitstempel",
+    ),
+    *("时间", "采集时间", "日期时间", "时间戳", "记录时间", "监测时间", "上报时间", "数据时间", "采样时间"),
+)
+DATE_NAMES = ("date", "day", "datum", "fecha", "日期", "采集日期", "监测日期")
+CLOCK_NAMES = ("hour", "heure", "timeofday", "uhrzeit", "zeit", "hora", "时刻", "小时")
+TIME_NAMES = STAMP_NAMES + DATE_NAMES + CLOCK_NAMES
 _BRACKETS = re.compile(r"[(\[{【]([^)\]}】]*)[)\]}】]")
 
 
@@ -16,8 +34,8 @@ def squashed(name: str) -> str:
 
 
 def bare(name: str) -> str:
-    """The same, and without anything in brackets."""
-    return squashed(_BRACKETS.sub("", plain(name)))
+    """The same, without anything in brackets or the number that tells repeated names apart."""
+    return squashed(_BRACKETS.sub("", re.sub(r" #\d+$", "", plain(name))))
 
 
 def bracketed(name: str) -> list[str]:

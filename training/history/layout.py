@@ -6,10 +6,18 @@ import statistics
 from collections.abc import Sequence
 from itertools import islice
 
+from training.history.headings import TIME_NAMES, bare
+
 SEPARATORS = (",", ";", "\t", "|")
 SAMPLE_ROWS = 200
 Row = Sequence[str]
 
+_UNIT = re.compile(
+    r"[\[(（]?\s*(-|[°º]\s?[cf]|℃|℉|deg ?[cf]|[cfk]|%\s?(rh)?|rh ?%|pp[mb]v?"
+    r"|[uµμm]g/m\^?[3³]|[km]?wh?|min|km)\s*[\])）]?",
+    re.IGNORECASE,
+)
+_STAMP = re.compile(r"\d[-/.]\w+[-/.]\d")
 _VALUE = re.compile(r"^[-+<>−']?\s*[.,]?\d|\d:\d\d|\d, \d{4}")
 
 
@@ -63,13 +71,31 @@ def find_header(rows: Sequence[Row]) -> int:
     return next(index for index in worded if rows[index] == rows[best])
 
 
-_UNIT = re.compile(
-    r"[\[(（]?\s*([°º]\s?[cf]|℃|℉|deg ?[cf]|[cfk]|%\s?(rh)?|rh ?%|pp[mb]v?|[uµμm]g/m\^?[3³]|[km]?wh?|min|km)\s*[\])）]?",
-    re.IGNORECASE,
-)
-
-
 def is_units_row(row: Row) -> bool:
     """Whether this is a second header line, holding each column's unit."""
     units = sum(bool(_UNIT.fullmatch(cell.strip())) for cell in row)
     return units > 0 and 2 * units >= filled(row) and not holds_values(row)
+
+
+def column_names(header: Row, units: Row, body: Sequence[Row]) -> list[str]:
+    """One name for each cell of a usual row; empty where the header has none."""
+    names = [" ".join(name.split()) for name in header]
+    for index, unit in enumerate(units[: len(names)]):
+        names[index] += f" ({unit.strip(' []()（）')})" if unit.strip(" -") else ""
+    while names and not names[-1]:
+        names.pop()
+    rows = [row for row in body if filled(row)]
+    width = statistics.mode(map(len, rows)) if rows else 0
+    if width > len(names) and _has_row_labels(names, [row for row in rows if len(row) == width]):
+        names.insert(0, "")
+    overflows = any(cell.strip() for row in rows for cell in row[max(len(names), len(header)) :])
+    return names + [""] * ((len(header) if overflows else max(width, len(header))) - len(names))
+
+
+def _has_row_labels(names: Row, rows: Sequence[Row]) -> bool:
+    """R writes a number before each row and no name above it, so every name stands one cell too early."""
+    if not all(re.fullmatch(r"\d{1,8}(\.0)?", row[0].strip()) for row in rows):
+        return False
+    if places := [index for index, name in enumerate(names) if bare(name) in TIME_NAMES]:
+        return all(_STAMP.search(row[places[0] + 1]) and not _STAMP.search(row[places[0]]) for row in rows)
+    return all(len(row) == len(names) + 1 and row[-1].strip() for row in rows)

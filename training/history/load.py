@@ -17,6 +17,7 @@ from training.history.extract import Block
 from training.history.grid import choose_step, to_grid
 from training.history.options import Source
 from training.history.stamps import check_timezone
+from training.history.stored import read_stored
 from training.history.zones import Place
 
 
@@ -60,7 +61,7 @@ def load_history(
     if paths:
         blocks = read_exports(paths, stamps_zone, place, columns or (), account)
     elif site and place.zone:
-        blocks = [_stored(site, place.zone, source, account)]
+        blocks = [read_stored(site, place.zone, source, account)]
     else:
         raise HistoryError("name a history file, or give --config to read what the agent has stored")
     window = _tabled(blocks, step_s, account)
@@ -72,7 +73,7 @@ def load_history(
 def load_stored(site: Config, zone: str, source: Source | None) -> History:
     """A zone's stored history, for a config that is already loaded."""
     account = Account()
-    window = _tabled([_stored(site, zone, source, account)], site.station.step_seconds, account)
+    window = _tabled([read_stored(site, zone, source, account)], site.station.step_seconds, account)
     return History(window, _calendar(site, None, None), site.zones[zone], account)
 
 
@@ -90,12 +91,6 @@ def _calendar(site: Config | None, timezone: str | None, country: str | None) ->
     if country:
         country_calendar(country)
     return Calendar(site.station.timezone if site else timezone or "UTC", country and country.upper())
-
-
-def _stored(site: Config, zone: str, source: Source | None, account: Account) -> Block:
-    from training.history.stored import read_stored  # InfluxDB's client is slow to import
-
-    return read_stored(site, zone, source, account)
 
 
 def _tabled(blocks: list[Block], step_s: int | None, account: Account) -> Window:

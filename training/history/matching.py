@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edge_agent.sensing.channels import CHANNELS
+from training.history.columns import ambiguous
 from training.history.headings import squashed
 from training.history.names import Meaning, meaning_of, unit_in, words_of
-from training.history.table import Table, ambiguous
+from training.history.table import Table
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Columns of time stamps as Unix seconds. Each distinct date and time of day is parsed once."""
 
 import contextlib
+import re
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -20,6 +21,7 @@ _DATE_AND_CLOCK = (
     r"(?i)^(?P<date>.*?)(?:(?:[\s\x{a0}\x{3000},_t日]+|^)"
     r"(?P<clock>(?:上午|下午|凌晨|早上|晚上)?\s*\d\d?(?:[:：时点h]|\s?[ap]m).*?)(?P<year> (?:19|20)\d\d)?)?$"
 )
+_GROUPED = r"\d{1,3}([,.\s]\d{3}){3,}"  # Unix time with thousands separators
 _BARE_CLOCK = r"^(\d{4}-?\d\d-?\d\d)[T _](\d\d)[.-]?(\d\d)[.-]?(\d\d)?([Z+].*)?$"
 
 
@@ -63,6 +65,8 @@ def parse_stamps(cells: pa.ChunkedArray, order: str | None = None) -> Stamps:
             kind = pa.timestamp("us", zone)
             cells[:100].cast(kind)  # a cast that fails is slow to say so
             return Stamps(cells.cast(kind).cast(pa.int64()).to_numpy() / 1e6, np.full(len(cells), offset))
+    if re.fullmatch(_GROUPED, cells[0].as_py()):
+        cells = pc.replace_substring_regex(cells, r"[,.\s\x{a0}\x{202f}]", "")
     if pc.all(pc.match_substring_regex(cells, r"^\d+([.,]\d+)?([eE]\+?\d+)?$")).as_py():
         return _counted(cells)
     return _spelled(cells, order)

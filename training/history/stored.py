@@ -1,13 +1,12 @@
 """The history that the agent has collected, from its own store or from InfluxDB."""
 
-from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 
-from edge_agent.config import Config, InfluxConfig
+from edge_agent.config import Config, InfluxConfig, StationConfig
 from edge_agent.errors import HistoryError
-from edge_agent.links.database import Database
-from edge_agent.links.influx import Influx
+from edge_agent.links.database import FILE_NAME
 from edge_agent.links.store import read_history
 from edge_agent.sensing.channels import CHANNELS
 from training.history.account import Account
@@ -22,17 +21,16 @@ _PAGE = (
 )
 
 
+class NothingStoredError(HistoryError):
+    """The agent has not yet collected anything for this zone."""
+
+
 def read_stored(config: Config, zone: str, source: Source | None, account: Account) -> Block:
-    with closing(Database(config.station.state_dir, read_only=True)) as database:
-        store = database.path
+    store = config.station.state_dir / FILE_NAME
     if source is None:
         source = Source.STORE if store.exists() or not config.influxdb else Source.INFLUXDB
     if source is Source.STORE:
-        window = read_history(config.station.state_dir, zone, config.station.step_seconds)
-        used = np.zeros(window.steps, bool)
-        for values in window.series.values():
-            used |= np.isfinite(values)
-        block = Block(store, window.times[used], {name: window[name][used] for name in window.series})
+        block = _from_store(store, config.station, zone)
     elif config.influxdb:
         block = _from_influxdb(config.influxdb, config.station.name, zone)
     else:
@@ -41,8 +39,21 @@ def read_stored(config: Config, zone: str, source: Source | None, account: Accou
     return block
 
 
+def _from_store(store: Path, station: StationConfig, zone: str) -> Block:
+    try:
+        window = read_history(station.state_dir, zone, station.step_seconds)
+    except HistoryError as error:
+        raise NothingStoredError(error) from None
+    used = np.zeros(window.steps, bool)
+    for values in window.series.values():
+        used |= np.isfinite(values)
+    return Block(store, window.times[used], {name: window[name][used] for name in window.series})
+
+
 def _from_influxdb(config: InfluxConfig, station: str, zone: str) -> Block:
     """A short page is not the last one, as a server may cap its answers, so this reads until one is empty."""
+    from edge_agent.links.influx import Influx  # its client is slow to import
+
     influx, origin = Influx(config), f"{config.url}, database {config.bucket!r}"
     pages, since = [], 0
     while rows := influx.query(_PAGE, {"station": station, "zone": zone, "since": since * 10**9}):
@@ -51,7 +62,7 @@ def _from_influxdb(config: InfluxConfig, station: str, zone: str) -> Block:
         if sum(map(len, pages)) > MOST_STEPS or len(pages) > MOST_STEPS // 100:
             raise HistoryError(f"{origin}: over the limit of {MOST_STEPS:,} steps; export a shorter period")
     if not pages:
-        raise HistoryError(
+        raise NothingStoredError(
             f"{origin}: no readings of station {station!r}, zone {zone!r}; "
             "check both names against the gateway's config, or let the agent run"
         )

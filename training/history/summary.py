@@ -26,7 +26,7 @@ def summary(history: History) -> str:
     lines = [
         *history.account.read,
         "",
-        f"{window.steps:,} steps of {_duration(window.step_s)}, from {iso(window.start)} to {iso(window.end)}",
+        f"{window.steps:,} steps of {_duration(window.step_s)}, {iso(window.start)} to {iso(window.end)}",
         *_gaps(window),
         "",
         f"{'channel':<20}{'unit':<8}{'filled':>8}{'lowest':>10}{'median':>10}{'highest':>10}  dropped",
@@ -51,9 +51,7 @@ def _gaps(window: Window) -> list[str]:
     if not gaps.any():
         return []
     start = iso(times[gaps.argmax()] + window.step_s)
-    return [
-        f"gaps in temperature: {np.count_nonzero(gaps):,}; the longest is {_duration(gaps.max())}, from {start}"
-    ]
+    return [f"gaps in temperature: {np.count_nonzero(gaps):,}; longest {_duration(gaps.max())}, from {start}"]
 
 
 def _duration(seconds: int) -> str:

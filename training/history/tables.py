@@ -83,7 +83,7 @@ def _interruptions(path: Path, sheet: Sheet, columns: list[pa.ChunkedArray]) -> 
 
 def _is_footer(row: list[str]) -> bool:
     cells = [cell for cell in row if cell]
-    sentence = re.match(r"[^\W\d]{2,}[ :：].|\(?\d+ (rows|records)|[-=*_]{3}", cells[0])
+    sentence = re.match(r"[^\W\d]{2,}[ :：].|\(?\d+ (rows|records)|[-=*_`]{3}", cells[0])
     alone = len(cells) == 1 < len(row) and not re.match(r"\w+\.? \d\d?, \d{4}", cells[0])
     return bool(_SUMMARY.match(cells[0]) or (alone and sentence))
 

@@ -17,8 +17,8 @@ TOTAL = "total"  # a counter's running total, where entries a step are wanted
 
 # How headings spell the units that the agent knows.
 _SPELLINGS = {
-    "°C": "°?c|deg(rees?)?c|celsius|°|摄氏度?|度",
-    "°F": "°?f|deg(rees?)?f|fahrenheit|华氏度?",
+    "°C": "°?c|deg(rees?)?c|celsius|°|摄氏度?|度|癈",
+    "°F": "°?f|deg(rees?)?f|fahrenheit|华氏度?|癋",
     "K": "°?k|kelvin",
     "%": "%|%r[hf]|rh%|%h|pct|percent|%vol|vol%",
     "fraction": "fraction|0-1",
@@ -57,7 +57,8 @@ def units_of(channel: str) -> dict[str, Unit]:
 
 
 def find_unit(channel: str, text: str) -> Unit | None:
-    spelled = re.sub(r"[\s_^.]", "", plain(text).lower())
+    # Files that passed through the wrong code page have Â°C, ¡ãC, 掳C or 癈 for °C.
+    spelled = re.sub(r"[\s_^.â掳]|¡ã", "", plain(text).lower())
     units = units_of(channel).items()
     return next((unit for name, unit in units if re.fullmatch(_SPELLINGS.get(name, name), spelled)), None)
 
