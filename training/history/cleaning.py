@@ -18,19 +18,21 @@ from training.history.limits import MOST_YEARS
 FIRST_DAY, LAST_DAY = 7_305, 43_830  # 1990 and 2090: a stamp outside them comes from an unset clock
 YEAR_DAYS = 366
 UNOBSERVED_S = 7_200  # a longer silence is not time stuck
+LEAST_STUCK = 20  # equal readings in a row; fewer are not worth a closer look
 COUNTS = ("passengers", "occupancy")  # these may really be 9999
 
 
 def without_strays(blocks: list[Block], account: Account) -> list[Block]:
     """Drop stamps that lie over a year from the rest, if they are too few to be a history of their own."""
-    days = np.concatenate([block.times // DAY_S for block in blocks])
-    rows_a_day = np.bincount(days[(days >= FIRST_DAY) & (days < LAST_DAY)], minlength=LAST_DAY + 1)
+    midnights = np.arange(FIRST_DAY, LAST_DAY + 1) * DAY_S
+    rows_a_day, total = np.zeros(LAST_DAY + 1, np.int64), sum(len(block.times) for block in blocks)
+    rows_a_day[FIRST_DAY:LAST_DAY] = sum(np.diff(np.searchsorted(block.times, midnights)) for block in blocks)
     used = np.flatnonzero(rows_a_day)
     if not len(used):
         raise HistoryError(f"{blocks[0].origin}: no stamp lies between 1990 and 2090; check the time column")
     for spell in np.split(used, np.flatnonzero(np.diff(used) > YEAR_DAYS) + 1):
         rows = rows_a_day[spell].sum()
-        if (len(spell) <= 2 and rows < len(days) / 4) or (len(spell) <= 7 and rows < len(days) / 100):
+        if (len(spell) <= 2 and rows < total / 4) or (len(spell) <= 7 and rows < total / 100):
             rows_a_day[spell] = 0
     used = np.flatnonzero(rows_a_day) if rows_a_day.any() else used
     if used[-1] - used[0] > MOST_YEARS * YEAR_DAYS or not rows_a_day.any():
@@ -38,7 +40,7 @@ def without_strays(blocks: list[Block], account: Account) -> list[Block]:
             f"{blocks[0].origin}: the stamps run from {iso(used[0] * DAY_S)} to {iso(used[-1] * DAY_S)}; "
             f"a history may span {MOST_YEARS} years, so delete the rows with a wrong date"
         )
-    if rows_a_day.sum() == len(days):
+    if rows_a_day.sum() == total:
         return blocks
     kept = [
         _only(block, rows_a_day[(block.times // DAY_S).clip(0, LAST_DAY)] > 0, account) for block in blocks
@@ -67,7 +69,12 @@ def cleaned(block: Block, step_s: int, account: Account) -> Block:
 
 def _possible(block: Block, name: str, account: Account) -> Floats:
     values, channel = block.series[name], CHANNELS[name]
-    sentinel = np.isin(values, list(SENTINELS) if name not in COUNTS else [])
+
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    sentinels = [code for code in SENTINELS if low <= code <= high and name not in COUNTS]
+    if not sentinels and not (low < channel.low or high > channel.high):
+        return values
+    sentinel = np.isin(values, sentinels)
     impossible = ((values < channel.low) | (values > channel.high)) & ~sentinel
     account.drop(name, "sentinels", sentinel.sum())
     account.drop(name, "impossible", impossible.sum())
@@ -85,18 +92,20 @@ def _possible(block: Block, name: str, account: Account) -> Floats:
 
 def _blank_spikes_and_stuck(times: Ints, values: Floats, name: str, account: Account) -> None:
     """By the limits that the daemon applies to live readings, but over a whole array at once."""
-    rule, known = RULES[name], np.flatnonzero(np.isfinite(values))
-    if len(known) < 3:
-        return
-    times, levels = (times, values) if len(known) == len(values) else (times[known], values[known])
+    rule, known = RULES[name], np.isfinite(values)
+    levels = values[known]
     changes = np.diff(levels)
-    leaps = np.flatnonzero(np.abs(changes) > rule.jump) + 1
-    away = (leaps == 1) | (np.abs(levels[leaps] - levels[leaps - 2]) > rule.jump)  # not the return from one
-    spikes = leaps[away & (times[leaps] - times[leaps - 1] <= COMPARABLE_S)]
-    moved = np.concatenate([[True], (changes != 0) | (np.diff(times) > UNOBSERVED_S)])
-    since = np.maximum.accumulate(np.where(moved, times, 0))
-    stuck = np.flatnonzero(times - since > rule.stuck_s)
+    leaps = np.flatnonzero((changes > rule.jump) | (changes < -rule.jump)) + 1
+    leaps = leaps[(leaps == 1) | (np.abs(levels[leaps] - levels[leaps - 2]) > rule.jump)]  # not the return
+    repeats = np.flatnonzero(changes == 0) + 1
+    if not len(leaps) and not (repeats[LEAST_STUCK:] - repeats[:-LEAST_STUCK] == LEAST_STUCK).any():
+        return
+    times, places = times[known], np.flatnonzero(known)
+    spikes = leaps[times[leaps] - times[leaps - 1] <= COMPARABLE_S]
+    repeats = repeats[times[repeats] - times[repeats - 1] <= UNOBSERVED_S]
+    since = np.maximum.accumulate(np.where(np.diff(repeats, prepend=-1) > 1, times[repeats - 1], 0))
+    stuck = repeats[times[repeats] - since > rule.stuck_s]
     stuck = stuck[(levels[stuck] > rule.floor) & (levels[stuck] < rule.ceiling)]
-    for cause, places in (("spikes", spikes), ("stuck", stuck)):
-        account.drop(name, cause, len(places))
-        values[known[places]] = np.nan
+    for cause, faulty in (("spikes", spikes), ("stuck", stuck)):
+        account.drop(name, cause, len(faulty))
+        values[places[faulty]] = np.nan

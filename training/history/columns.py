@@ -1,6 +1,5 @@
 """A table's columns as numbers or text. What cannot be read is named with its line."""
 
-import contextlib
 import shlex
 from collections import Counter
 from collections.abc import Callable
@@ -20,7 +19,8 @@ from training.history.headings import TIME_NAMES, Choice, bare, bracketed, squas
 from training.history.numbers import MISSING, AmbiguousNumberError, decimal_marks, parse_number, plain
 from training.history.stamps import distinct
 
-SAMPLE_ROWS = 500
+SAMPLE_ROWS = 300
+SAMPLE_TEXTS = 5_000
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,12 @@ class Quantities:
 @dataclass(frozen=True)
 class Columns:
     path: Path
-    cells: dict[str, pa.ChunkedArray]
-    lines: Ints
+    cells: dict[str, pa.ChunkedArray]  # untrimmed, and null where empty
+    lines: NDArray[np.int32]
     separator: str  # empty for a workbook
     choices: list[Choice]
     notes: list[str] = field(default_factory=list)
+    _trimmed: dict[str, pa.ChunkedArray] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -46,13 +47,19 @@ class Columns:
     def names(self) -> list[str]:
         return list(self.cells)
 
+    def texts(self, name: str) -> pa.ChunkedArray:
+        """Trimmed only when asked for, since a column of numbers need not be."""
+        if name not in self._trimmed:
+            self._trimmed[name] = trimmed(self.cells[name])
+        return self._trimmed[name]
+
     def where(self, keep: NDArray[np.bool_]) -> Self:
         if keep.all():
             return self
         return replace(self, cells={n: c.filter(keep) for n, c in self.cells.items()}, lines=self.lines[keep])
 
     def fault(self, row: int, name: str, why: str) -> HistoryError:
-        value = self.cells[name][row].as_py()[:60]
+        value = self.texts(name)[row].as_py()[:60]
         return HistoryError(f"{self.path}, line {self.lines[row]}, column {name!r}: {value!r} {why}")
 
     def chosen(self, role: str) -> tuple[str, str] | None:
@@ -87,7 +94,7 @@ class Columns:
         return found[0]
 
     def text(self, name: str) -> list[str]:
-        return list(self.cells[name].to_pylist())
+        return list(self.texts(name).to_pylist())
 
     def numbers(self, name: str) -> Floats:
         """NaN where a cell is empty or says so. A percentage becomes a fraction."""
@@ -99,19 +106,15 @@ class Columns:
 
     def quantities(self, name: str, tolerate: Callable[[str], bool]) -> Quantities:
         """Numbers with their units. Text that is tolerated counts as missing."""
-        cells = self.cells[name]
-        if self._decimal == ".":
-            with contextlib.suppress(pa.ArrowInvalid):
-                filled = pc.if_else(pc.equal(cells, ""), None, cells)
-                filled[:SAMPLE_ROWS].cast(pa.float64())  # a cast that fails is slow to say so
-                values = filled.cast(pa.float64()).to_numpy()
-                return Quantities(np.where(np.isfinite(values), values, np.nan), {}, Counter())
-        texts, index = distinct(cells)
-        marks = decimal_marks(texts[:100_000])
+        if self._decimal == "." and (values := _plain_numbers(self.cells[name])) is not None:
+            return Quantities(values, {}, Counter())
+        texts, index = distinct(self.cells[name].fill_null(""))
+        marks = decimal_marks(texts[:SAMPLE_TEXTS])
         decimal = None if len(marks) > 1 else marks.pop() if marks else self._decimal
-        values, units = np.full(len(texts), np.nan), np.full(len(texts), "", object)
+        values, units = _simple_numbers(texts, decimal), np.full(len(texts), "", object)
         counts, words = np.bincount(index), Counter[str]()
-        for place, text in enumerate(map(plain, texts)):
+        for place in np.flatnonzero(np.isnan(values)):
+            text = plain(texts[place])
             try:
                 values[place], units[place] = parse_number(text, decimal)
             except ValueError as error:
@@ -129,7 +132,7 @@ class Columns:
             return "."
         columns = [cells for name, cells in self.cells.items() if bare(name) not in TIME_NAMES]
         marks = decimal_marks(
-            cell for cells in columns for cell in pc.unique(cells[:SAMPLE_ROWS]).to_pylist()
+            cell for cells in columns for cell in pc.unique(cells[:SAMPLE_ROWS]).drop_null().to_pylist()
         )
         if not marks and self.separator == ",":
             return "."
@@ -137,9 +140,43 @@ class Columns:
 
     def groups(self, name: str) -> dict[str, Ints]:
         """The rows of each distinct text in a column."""
-        texts, index = distinct(self.cells[name])
+        texts, index = distinct(self.texts(name))
         rows = np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))[:-1])
         return dict(zip(texts, rows, strict=True))
+
+
+def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pa.chunked_array(map(_trimmed_chunk, cells.chunks), pa.string())
+
+
+def _trimmed_chunk(chunk: pa.StringArray) -> pa.StringArray:
+    """The chunk itself where nothing changes, so that a large file is not held twice."""
+    tidy = pc.ascii_trim_whitespace(chunk.fill_null("") if chunk.null_count else chunk)
+    if tidy.nbytes and not pc.all(pc.string_is_ascii(tidy)).as_py():
+        tidy = pc.utf8_trim_whitespace(tidy)
+    return chunk if tidy.equals(chunk) else tidy
+
+
+def _plain_numbers(cells: pa.ChunkedArray) -> Floats | None:
+    """The usual case, at the speed of the parser: every cell is empty or a number with a decimal point."""
+    values, start = np.empty(len(cells)), 0
+    for chunk in cells.chunks:
+        try:
+            part = chunk.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            return None
+        values[start : start + len(part)] = part
+        start += len(part)
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def _simple_numbers(texts: list[str], decimal: str | None) -> Floats:
+    """Texts that are only digits and the decimal mark, all at once. The rest are NaN."""
+    cells = pa.array(texts, pa.string())
+    simple = pc.match_substring_regex(cells, rf"^-?\d+([{decimal}]\d+)?$" if decimal else r"^-?\d+$")
+    numbers = pc.replace_substring(pc.if_else(simple, cells, None), ",", ".").cast(pa.float64())
+    return np.array(numbers.to_numpy(zero_copy_only=False))
 
 
 def ambiguous(path: Path, role: str, names: list[str]) -> HistoryError:

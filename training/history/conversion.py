@@ -39,7 +39,10 @@ def read_channel(
         } | labels
     # A few cells without the unit that the rest carry are in that unit too.
     unit = _column_unit(table, channel, match, next(iter(labels)) if len(labels) == 1 else "", read.values)
-    values, units = unit.convert(read.values).copy(), {unit.name} if not labels else set()
+    values, units = (
+        unit.convert(read.values.copy() if labels else read.values),
+        {unit.name} if not labels else set(),
+    )
     for text, rows in labels.items():
         if (labelled := find_unit(channel, text)) is None:
             raise table.fault(

@@ -67,12 +67,12 @@ def extract(
             )
         if not skipped.all():
             blocks.append(Block(table.path, *_in_time_order(times, series), on_change))
-    return blocks, table.names + (pc.unique(table.cells[long[0]]).to_pylist() if long else [])
+    return blocks, table.names + (pc.unique(table.texts(long[0])).to_pylist() if long else [])
 
 
 def _in_time_order(times: Floats, series: _Series) -> tuple[Ints, dict[str, Floats]]:
     order: slice | Ints = slice(None)
-    if not (np.diff(times) >= 0).all():
+    if not (times[1:] >= times[:-1]).all():
         order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
     ordered = {name: _per_step(values[order], total) for name, (values, total) in series.items()}
     return times[order].astype(np.int64), ordered
@@ -80,7 +80,7 @@ def _in_time_order(times: Floats, series: _Series) -> tuple[Ints, dict[str, Floa
 
 def _with_stamps(table: Table, account: Account) -> Table:
     name = table.time_columns()[0]
-    blank = np.asarray(pc.equal(table.cells[name], "").to_numpy(), bool)
+    blank = np.asarray(pc.equal(table.texts(name), "").to_numpy(), bool)
     if not blank.any():
         return table
     if blank.mean() > 0.5:
@@ -102,7 +102,7 @@ def _long(table: Table, key: str, value: str, zone: str | None, account: Account
     groups = table.groups(key)
     matches = match_channels(table, list(groups)[:MOST_NAMES], zone)
     for channel, match in matches.items():
-        part = table.where(np.asarray(pc.equal(table.cells[key], match.name).to_numpy(), bool))
+        part = table.where(np.asarray(pc.equal(table.texts(key), match.name).to_numpy(), bool))
         yield groups[match.name], {channel: read_channel(part, value, channel, match, account)}, {key, value}
     _list_unused(list(groups), {match.name for match in matches.values()}, account)
 
@@ -135,7 +135,7 @@ def _long_columns(table: Table) -> tuple[str, str] | None:
     if chosen := table.chosen("series"):
         return chosen[0], value
     for key in (name for wanted in SERIES_NAMES for name in table.names if bare(name) == wanted):
-        names = pc.unique(table.cells[key]).to_pylist()[:MOST_NAMES]
+        names = pc.unique(table.texts(key)).to_pylist()[:MOST_NAMES]
         if any(map(meaning_of, names)) or any(choice.among(names) for choice in table.choices):
             return key, value
     return None

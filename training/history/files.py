@@ -8,23 +8,26 @@ from pathlib import Path
 import charset_normalizer
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from edge_agent.errors import HistoryError
-from edge_agent.sensing.window import Ints
 from training.history import layout
 from training.history.limits import MOST_BYTES, MOST_COLUMNS, MOST_ROWS
 from training.history.workbooks import WORKBOOK_MARKS, workbook_text
 
 ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "gb18030", "cp1252"]
+UNCLOSED = "a quote is never closed; mend or delete that line"
 SAMPLE_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 18  # small enough to stay in the processor's cache; also the longest row
 
 
 @dataclass(frozen=True)
 class Sheet:
     names: list[str]
-    cells: pa.Table
-    lines: Ints
+    cells: pa.Table  # null where empty
+    lines: NDArray[np.int32]
     separator: str  # empty for a workbook
 
 
@@ -50,12 +53,12 @@ def _as_utf8(path: Path, data: bytes) -> bytes:
     text = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best()
     if text is None:
         raise HistoryError(f"{path}: not text; save it as CSV (UTF-8) or as an .xlsx workbook")
-    return str(text).lstrip("\ufeff").rstrip("\x1a\0").encode()
+    return (data if text.encoding == "utf_8" else str(text).encode()).rstrip(b"\x1a\0")
 
 
 def _parse(path: Path, data: bytes, from_workbook: bool) -> Sheet:
     raw_lines = data[:SAMPLE_BYTES].splitlines(keepends=True)[: 2 * layout.SAMPLE_ROWS]
-    lines = [line.decode(errors="ignore") for line in raw_lines]
+    lines = [line.decode(errors="ignore").lstrip("\ufeff") for line in raw_lines]
     if not any(line.strip(" \t\r\n,;") for line in lines):
         raise HistoryError(f"{path}: the file is empty; export it again")
     declared = re.fullmatch(r'"?sep=([,;\t|])"?\W*', lines[0])
@@ -68,14 +71,14 @@ def _parse(path: Path, data: bytes, from_workbook: bool) -> Sheet:
     names = layout.column_names(rows[header], rows[last] if last > header else [], rows[last + 1 :])
     if len(names) > MOST_COLUMNS:
         raise HistoryError(f"{path}: over the limit of {MOST_COLUMNS} columns; export only those you need")
-    if data.count(b"\n") > MOST_ROWS + len(lines):
-        raise HistoryError(f"{path}: over the limit of {MOST_ROWS:,} rows; export a shorter period")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for _ in range(last + 1):
         next(reader)
-    body = memoryview(data)[sum(map(len, raw_lines[: reader.line_num])) :]
-    cells = _body(path, body, separator, len(names), reader.line_num)
-    numbered = np.arange(cells.num_rows, dtype=np.int64) + reader.line_num + 1
+    start = sum(map(len, raw_lines[: reader.line_num]))
+    cells = _body(path, memoryview(data)[start:], separator, len(names), reader.line_num)
+    if data.find(b'"', start) >= 0:
+        _check_quotes(path, cells.columns[-1], separator, len(names), reader.line_num)
+    numbered = np.arange(reader.line_num + 1, reader.line_num + 1 + cells.num_rows, dtype=np.int32)
     return Sheet(names, cells, numbered, "" if from_workbook else separator)
 
 
@@ -91,29 +94,46 @@ def _body(path: Path, body: memoryview, separator: str, width: int, above: int) 
 
     if not body:
         return schema.empty_table()
-    cells = pyarrow.csv.read_csv(
+    reader = pyarrow.csv.open_csv(
         pa.BufferReader(pa.py_buffer(body)),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=BLOCK_BYTES),
         pyarrow.csv.ParseOptions(
             delimiter=separator,
             ignore_empty_lines=False,
             newlines_in_values=True,
             invalid_row_handler=set_aside,
         ),
-        pyarrow.csv.ConvertOptions(column_types=schema, check_utf8=False),
+        pyarrow.csv.ConvertOptions(
+            column_types=schema, check_utf8=False, null_values=[""], strings_can_be_null=True
+        ),
     )
+    batches, rows = [], 0
+    for batch in reader:
+        batches.append(batch)
+        if (rows := rows + len(batch)) + len(ragged) > MOST_ROWS:
+            raise HistoryError(f"{path}: over the limit of {MOST_ROWS:,} rows; export a shorter period")
+    cells = pa.Table.from_batches(batches, schema)
     if not ragged:
         return cells
     mended = [_fitted(path, text, separator, width, above + 1 + index) for index, text in ragged.items()]
-    extra = pa.table([list(column) for column in zip(*mended, strict=True)], schema=schema)
+    extra = pa.table(
+        [[cell or None for cell in column] for column in zip(*mended, strict=True)], schema=schema
+    )
     places = np.concatenate([np.delete(np.arange(cells.num_rows + len(ragged)), list(ragged)), list(ragged)])
     return pa.concat_tables([cells, extra]).take(np.argsort(places))
+
+
+def _check_quotes(path: Path, last: pa.ChunkedArray, separator: str, width: int, above: int) -> None:
+    """An open quote in the last cell swallows the rows below, yet leaves a table of the right width."""
+    swallowed = pc.match_substring_regex(last, rf"\n(.*[{separator}]){{{min(width - 1, 50)}}}")
+    if (row := pc.index(swallowed, True).as_py()) >= 0:
+        raise HistoryError(f"{path}, line {above + row + 1}: {UNCLOSED}")
 
 
 def _fitted(path: Path, text: str, separator: str, width: int, line: int) -> list[str]:
     """A row with its trailing empty cells made up or cut off."""
     if text.count('"') % 2 and "\n" in text.strip():
-        raise HistoryError(f"{path}, line {line}: a quote is never closed; mend or delete that line")
+        raise HistoryError(f"{path}, line {line}: {UNCLOSED}")
     row = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
     if not layout.filled(row):
         return [""] * width

@@ -17,14 +17,16 @@ DEFAULT_STEP_S = 300
 ROUND_STEPS_S = np.array(
     [60, 120, 300, 600, 900, 1_200, 1_800, 3_600, 7_200, 10_800, 14_400, 21_600, 43_200, DAY_S]
 )
+CHUNK = 1 << 15  # readings at a time, so that the working arrays stay in cache
 HOLD_S = 3 * 3_600  # of a value that is recorded only when it changes
 SETTING_HOLD_S = 7 * DAY_S
 
 
 def own_step(times: Ints) -> int | None:
     """The step of stamps that keep to one, allowing for gaps and a little jitter."""
-    gaps = np.diff(times)
-    gaps = gaps[gaps > 0][:: max(1, len(gaps) // 100_000)]
+    stride = max(1, len(times) // 20_000)
+    gaps = times[1::stride] - times[:-1:stride]
+    gaps = gaps[gaps > 0]
     if not len(gaps):
         return None
     nearest = ROUND_STEPS_S[np.abs(gaps[:, None] - ROUND_STEPS_S).argmin(axis=1)]
@@ -55,11 +57,16 @@ def choose_step(blocks: list[Block], station_step_s: int | None) -> int:
 
 def to_grid(blocks: list[Block], step_s: int, account: Account) -> Window:
     blocks = [_placed(block, step_s) for block in blocks]
-    known = [block.times[np.isfinite(values)] for block in blocks for values in block.series.values()]
-    if not any(map(len, known)):
+    firsts = [
+        int(block.times[known.argmax()])
+        for block in blocks
+        for values in block.series.values()
+        if (known := np.isfinite(values)).any()
+    ]
+    if not firsts:
         causes = account.causes("temperature") or "the cells are empty"
         raise HistoryError(f"{blocks[0].origin}: no value is usable ({causes}); check the columns and units")
-    start = min(int(times[0]) for times in known if len(times)) // step_s * step_s
+    start = min(firsts) // step_s * step_s
     steps = (max(int(block.times[-1]) for block in blocks) - start) // step_s + 1
     if steps > MOST_STEPS:
         raise HistoryError(
@@ -93,19 +100,36 @@ def _placed(block: Block, step_s: int) -> Block:
     return Block(block.origin, times[order], series)
 
 
-def _gridded(sources: list[Block], name: str, frame: Window, account: Account) -> Floats:
+def _readings(sources: list[Block], name: str, account: Account) -> tuple[Ints, Floats]:
+    """In time order. The same value at the same stamp counts once."""
+    times, values = sources[0].times, sources[0].series[name]
+    if len(sources) == 1 and (times[1:] > times[:-1]).all():
+        return times, values
     times = np.concatenate([block.times for block in sources])
     values = np.concatenate([block.series[name] for block in sources])
-    known = np.isfinite(values)
-    times, values = times[known], values[known]
-    if (np.diff(times) <= 0).any():
-        order = np.lexsort((values, times))
-        times, values = times[order], values[order]
-        fresh = (np.diff(times, prepend=-1) != 0) | (np.diff(values, prepend=np.nan) != 0)
-        account.drop(name, "repeated", (~fresh).sum())
-        times, values = times[fresh], values[fresh]
-    index = (times - frame.start) // frame.step_s
-    counts, sums = np.bincount(index, minlength=frame.steps), np.bincount(index, values, frame.steps)
+    order = np.argsort(times, kind="stable")
+    times, values = times[order], values[order]
+    again = np.flatnonzero(times[1:] == times[:-1])
+    tied = np.union1d(again, again + 1)
+    values[tied] = values[tied][np.lexsort((values[tied], times[tied]))]
+    repeated = again[values[again] == values[again + 1]]
+    account.drop(name, "repeated", len(repeated))
+    values[repeated] = np.nan
+    return times, values
+
+
+def _gridded(sources: list[Block], name: str, frame: Window, account: Account) -> Floats:
+    times, values = _readings(sources, name, account)
+    sums, counts = np.zeros(frame.steps), np.zeros(frame.steps)
+    for first in range(int(np.searchsorted(times, frame.start)), len(times), CHUNK):
+        part, index = (
+            values[first : first + CHUNK],
+            (times[first : first + CHUNK] - frame.start) // frame.step_s,
+        )
+        steps, known = slice(index[0], index[-1] + 1), np.isfinite(part)
+        index -= index[0]
+        sums[steps] += np.bincount(index, np.where(known, part, 0))
+        counts[steps] += np.bincount(index, known)
     if CHANNELS[name].summed:
         return np.where(counts > 0, sums, np.nan)
     means = sums / np.where(counts > 0, counts, np.nan)

@@ -28,12 +28,13 @@ def split_rows(lines: Sequence[str], separator: str) -> list[list[str]]:
 def find_separator(lines: Sequence[str]) -> str:
     """The mark that cuts most rows into the same number of cells, and the header too."""
 
-    def merit(separator: str) -> tuple[bool, bool, int]:
+    def merit(separator: str) -> tuple[bool, bool, bool, int]:
         rows = split_rows(lines, separator)
         header = find_header(rows)
         widths = [len(row) for row in rows[header + 1 :] if filled(row)] or [len(rows[header])]
         width = statistics.median_high(widths)
-        return min(width, len(rows[header])) > 1, abs(len(rows[header]) - width) <= 1, len(rows[header])
+        names = len(rows[header])
+        return min(width, names) > 1, not holds_values(rows[header][:1]), abs(names - width) <= 1, names
 
     return max(SEPARATORS, key=merit)
 

@@ -21,6 +21,7 @@ _DATE_AND_CLOCK = (
     r"(?i)^(?P<date>.*?)(?:(?:[\s\x{a0}\x{3000},_t日]+|^)"
     r"(?P<clock>(?:上午|下午|凌晨|早上|晚上)?\s*\d\d?(?:[:：时点h]|\s?[ap]m).*?)(?P<year> (?:19|20)\d\d)?)?$"
 )
+LAST_DAY = 80_000  # in 2189; later stamps are strays, and need no exact offset
 _GROUPED = r"\d{1,3}([,.\s]\d{3}){3,}"  # Unix time with thousands separators
 _BARE_CLOCK = r"^(\d{4}-?\d\d-?\d\d)[T _](\d\d)[.-]?(\d\d)[.-]?(\d\d)?([Z+].*)?$"
 
@@ -35,11 +36,15 @@ class Stamps:
 
     def in_utc(self, timezone: str | None) -> Floats:
         """NaN for a bare stamp that the zone's clocks skipped, or if there is no zone."""
-        times = self.seconds - self.offsets
         bare = np.isnan(self.offsets)
-        if timezone and bare.any():
-            times[bare] = _localised(self.seconds[bare], timezone)
-        return np.floor(times + 0.002)  # spreadsheets store 08:05 as 08:04:59.999
+        if timezone and bare.all():
+            times = _localised(self.seconds, timezone)
+        else:
+            times = self.seconds - self.offsets
+            if timezone and bare.any():
+                times[bare] = _localised(self.seconds[bare], timezone)
+        times += 0.002  # spreadsheets store 08:05 as 08:04:59.999
+        return np.floor(times, out=times)
 
 
 def check_timezone(timezone: str) -> str:
@@ -63,8 +68,10 @@ def parse_stamps(cells: pa.ChunkedArray, order: str | None = None) -> Stamps:
     for zone, offset in (("UTC", 0.0), (None, np.nan)):
         with contextlib.suppress(pa.ArrowInvalid):
             kind = pa.timestamp("us", zone)
-            cells[:100].cast(kind)  # a cast that fails is slow to say so
-            return Stamps(cells.cast(kind).cast(pa.int64()).to_numpy() / 1e6, np.full(len(cells), offset))
+            parts = [chunk.cast(kind).view(pa.int64()).to_numpy() for chunk in cells.chunks]
+            seconds = np.concatenate(parts, dtype=np.float64)
+            seconds /= 1e6
+            return Stamps(seconds, np.broadcast_to(offset, len(cells)))
     if re.fullmatch(_GROUPED, cells[0].as_py()):
         cells = pc.replace_substring_regex(cells, r"[,.\s\x{a0}\x{202f}]", "")
     if pc.all(pc.match_substring_regex(cells, r"^\d+([.,]\d+)?([eE]\+?\d+)?$")).as_py():
@@ -123,9 +130,24 @@ def parse_clocks(cells: pa.ChunkedArray, empty: float) -> tuple[Floats, Floats]:
 
 
 def _localised(wall: Floats, timezone: str) -> Floats:
-    """Where clocks go back, the order of the rows tells the first pass from the second."""
+    """Most days have one offset, so only the rows of days on which clocks change are looked at singly."""
     zone = ZoneInfo(check_timezone(timezone))
-    minutes, index = np.unique(np.clip(wall, 0, 7e9) // 60 * 60, return_inverse=True)
+    days = (wall / DAY_S).clip(0, LAST_DAY).astype(np.int32)
+    first = int(days.min())
+    noons = pd.DatetimeIndex(((np.arange(first - 1, days.max() + 2) + 0.5) * DAY_S).astype("datetime64[s]"))
+    daily = (noons.tz_localize("UTC").tz_convert(zone).tz_localize(None) - noons).total_seconds().to_numpy()
+    days -= first
+    times = np.where(daily[:-2] == daily[2:], -daily[1:-1], np.nan)[days]
+    times += wall
+    if (changing := np.isnan(times)).any():
+        newest_first = np.count_nonzero(wall[1:] < wall[:-1]) > np.count_nonzero(wall[1:] > wall[:-1])
+        times[changing] = _across_change(wall[changing], zone, newest_first)
+    return times
+
+
+def _across_change(wall: Floats, zone: ZoneInfo, newest_first: bool) -> Floats:
+    """Where clocks go back, the order of the rows tells the first pass from the second."""
+    minutes, index = np.unique(wall.clip(0, LAST_DAY * DAY_S) // 60 * 60, return_inverse=True)
     clock = pd.DatetimeIndex(minutes.astype("datetime64[s]"))
 
     def offsets(first_pass: bool) -> Floats:
@@ -134,8 +156,8 @@ def _localised(wall: Floats, timezone: str) -> Floats:
 
     first, second = offsets(True), offsets(False)
     twice = np.flatnonzero(np.abs(first - second) > 0)
-    if np.sign(np.diff(wall)).sum() < 0:
-        twice = twice[::-1]  # newest first
+    if newest_first:
+        twice = twice[::-1]
     for day in np.unique(wall[twice] // DAY_S):
         rows = twice[wall[twice] // DAY_S == day]
         steps = np.diff(wall[rows])

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
@@ -35,7 +36,7 @@ class Table(Columns):
         return [date] if whole or not clocks else [date, self._only("time", clocks)]
 
     def _first(self, name: str) -> str:
-        cells = self.cells[name][:SAMPLE_ROWS].to_pylist()
+        cells = self.texts(name)[:SAMPLE_ROWS].to_pylist()
         return next((plain(cell) for cell in cells if re.search(r"\d", cell)), "")
 
     def _is_clock(self, name: str) -> bool:
@@ -52,7 +53,7 @@ class Table(Columns):
         spelled = re.sub(r"(.)\1+", r"\1", "".join(re.findall("dd|mm|yy", name.lower())))[:3]
         order = next((order for order in [*given, spelled] if order in ORDERS), None)
         try:
-            stamps = parse_stamps(self.cells[name], order)
+            stamps = parse_stamps(self.texts(name), order)
         except AmbiguousDateError as error:
             options = [shlex.quote(f"{role}={name}:{order}") for order in str(error).split(" or ")]
             why = f"could have the day or the month first; say --column {' or --column '.join(options)}"
@@ -93,7 +94,9 @@ class Table(Columns):
 
     def dates(self, name: str) -> Ints:
         """Days since 1970, as written."""
-        return (self.stamps(name, role="date").seconds // DAY_S).astype(np.int64)
+        written = pc.replace_substring_regex(self.texts(name), r"(:\d\d(?:\.\d+)?)(Z|[-+][\d:]+)$", r"\1")
+        stamps = replace(self, cells=self.cells | {name: written}).stamps(name, role="date")
+        return (stamps.seconds // DAY_S).astype(np.int64)
 
     def clock(self, name: str) -> Floats:
         """Seconds since midnight; NaN where empty."""
@@ -102,7 +105,7 @@ class Table(Columns):
     def _clocks(self, name: str) -> tuple[Floats, Floats]:
         try:
             return parse_clocks(
-                pc.replace_substring_regex(self.cells[name], r"^\d{4}-\d\d-\d\d[ T]", ""), np.nan
+                pc.replace_substring_regex(self.texts(name), r"^\d{4}-\d\d-\d\d[ T]", ""), np.nan
             )
         except BadDateError as error:
             raise self.fault(error.index, name, str(error)) from None

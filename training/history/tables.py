@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -32,18 +31,16 @@ _FORMULA = r"^(?=\s*[-=+@]|[\t\r])(?![-+]?[0-9.]+([eE][-+]?[0-9]+)?$)"
 def read_table(path: Path, columns: Sequence[str] | None = ()) -> Table:
     """A CSV file or a workbook. `columns` holds the user's `--column` choices."""
     sheet = read_sheet(path)
-    trimmed = [pc.utf8_trim_whitespace(column) for column in sheet.cells.columns]
     names = _unique([name or f"column {index + 1}" for index, name in enumerate(sheet.names)])
-    used = [np.asarray(pc.not_equal(column, "").to_numpy(), bool) for column in trimmed]
-    cells = {
+    raw = {
         name: column
-        for name, heading, column, filled in zip(names, sheet.names, trimmed, used, strict=True)
-        if heading or filled.any()
+        for name, heading, column in zip(names, sheet.names, sheet.cells.columns, strict=True)
+        if heading or column.null_count < len(column)
     }
-    table = Table(path, cells, sheet.lines, sheet.separator, parse_choices(columns))
-    keep = np.logical_or.reduce(used) & ~_interruptions(path, sheet, trimmed)
+    table = Table(path, raw, sheet.lines, sheet.separator, parse_choices(columns))
+    keep = _filled(table) & ~_interruptions(table, sheet) if raw and len(table) else np.zeros(0, bool)
     for row in np.flatnonzero(keep)[::-1][:FOOTER_ROWS]:
-        if not _is_footer([column[row].as_py() for column in trimmed]):
+        if not _is_footer([(column[row].as_py() or "").strip() for column in raw.values()]):
             break
         keep[row] = False
         table.notes.append(f"{path}, line {sheet.lines[row]}: skipped a footer")
@@ -61,21 +58,34 @@ def _unique(names: list[str]) -> list[str]:
     return unique
 
 
-def _interruptions(path: Path, sheet: Sheet, columns: list[pa.ChunkedArray]) -> NDArray[np.bool_]:
+def _filled(table: Table) -> NDArray[np.bool_]:
+    filled = np.zeros(len(table), bool)
+    for name in table.names:
+        filled |= pc.not_equal(table.texts(name), "").to_numpy()
+        if filled.all():
+            break
+    return filled
+
+
+def _interruptions(table: Table, sheet: Sheet) -> NDArray[np.bool_]:
     """Comments, and the header again where pages or files were joined."""
-    first = next((index for index, name in enumerate(sheet.names) if name), 0)
-    marked = pc.or_(pc.starts_with(columns[0], "#"), pc.equal(columns[first], sheet.names[first]))
-    marked = pc.or_(marked, pc.starts_with(columns[0], "\ufeff"))
-    skipped = np.zeros(len(sheet.lines), bool)
+    header = [name for name in sheet.names if name] or [""]
+    first, named = table.texts(table.names[0]), table.texts(header[0] or table.names[0])
+    marked = pc.or_(
+        pc.or_(pc.starts_with(first, "#"), pc.starts_with(first, "\ufeff")), pc.equal(named, header[0])
+    )
+    skipped = np.zeros(len(table), bool)
     rows = np.flatnonzero(marked.to_numpy())
-    header = [name for name in sheet.names if name]
-    for row, cells in zip(rows, zip(*(c.take(rows).to_pylist() for c in columns), strict=True), strict=True):
+    columns = [
+        column.filter(marked).fill_null("").to_pylist() for column in table.cells.values() if len(rows)
+    ]
+    for row, cells in zip(rows, zip(*columns, strict=True), strict=True):
         words = [" ".join(cell.strip('\ufeff"').split()) for cell in cells if cell]
         comment = cells[0].startswith("#") and not layout.holds_values(cells[1:])
         skipped[row] = comment or words == header
         if not skipped[row] and len(words) > 1 and not layout.holds_values(cells):
             raise HistoryError(
-                f"{path}, line {sheet.lines[row]}: a second table starts, with other columns; "
+                f"{table.path}, line {table.lines[row]}: a second table starts, with other columns; "
                 "save each table as a file of its own"
             )
     return skipped
@@ -83,6 +93,8 @@ def _interruptions(path: Path, sheet: Sheet, columns: list[pa.ChunkedArray]) -> 
 
 def _is_footer(row: list[str]) -> bool:
     cells = [cell for cell in row if cell]
+    if not cells:
+        return True
     sentence = re.match(r"[^\W\d]{2,}[ :：].|\(?\d+ (rows|records)|[-=*_`]{3}", cells[0])
     alone = len(cells) == 1 < len(row) and not re.match(r"\w+\.? \d\d?, \d{4}", cells[0])
     return bool(_SUMMARY.match(cells[0]) or (alone and sentence))

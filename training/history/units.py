@@ -73,8 +73,8 @@ def known_units(channel: str) -> str:
 
 def suspected_unit(channel: str, values: Floats) -> str | None:
     """The unit that unlabelled values seem to be in, if it is not the channel's own."""
-    known = values[np.isfinite(values)]
-    sample = known[:: max(1, len(known) // 10_000)]
+    sample = values[:: max(1, len(values) // 10_000)]
+    sample = sample[np.isfinite(sample)]
     if not len(sample):
         return None
     usual, high = np.quantile(sample, [0.5, 0.99])
@@ -89,7 +89,7 @@ def suspected_unit(channel: str, values: Floats) -> str | None:
         return "%"
     if channel == "ventilation" and high > 1.5:
         return "%"
-    rises = np.diff(known)
-    if unit == "entries" and len(rises) > 50 and np.count_nonzero(rises) > len(rises) / 4:
+    rises = np.diff(values[np.isfinite(values)] if unit == "entries" else [])
+    if len(rises) > 50 and np.count_nonzero(rises) > len(rises) / 4:
         return TOTAL if min((rises < 0).sum(), (rises > 0).sum()) < 0.03 * np.count_nonzero(rises) else None
     return None

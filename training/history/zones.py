@@ -63,7 +63,7 @@ def keep_zone(table: Table, place: Place) -> Table:
         return table
     places = zones + [name for name in table.names if bare(name) in PLACE_NAMES and name not in zones]
     for name in places + [name for name in table.names if bare(name) in DEVICE_NAMES]:
-        texts, index = distinct(table.cells[name])
+        texts, index = distinct(table.texts(name))
         wanted = np.array([place.matches(text) for text in texts[: MOST_SERIES * 100]] + [False])
         if wanted.any():
             table = table.where(wanted[np.minimum(index, len(wanted) - 1)])
@@ -77,7 +77,7 @@ def keep_zone(table: Table, place: Place) -> Table:
 
 
 def _check_one_place(table: Table, name: str, place: Place) -> None:
-    texts = list({squashed(text): text for text in pc.unique(table.cells[name]).to_pylist() if text}.values())
+    texts = list({squashed(text): text for text in pc.unique(table.texts(name)).to_pylist() if text}.values())
     if len(texts) > 1:
         raise _several(table, name, texts, place)
     earlier, other = place.found.setdefault(bare(name), (texts[0], table)) if texts else ("", table)
@@ -92,12 +92,12 @@ def check_one_series(table: Table, rows: Ints, times: Floats, used: set[str], pl
     if any(choice.role == "zone" and not choice.text for choice in table.choices):
         return
     others = [name for name in table.names if name not in used]
-    repeats = bool(others) and len(pd.unique(times)) < 0.8 * len(times)
+    repeats = bool(others) and not (times[1:] > times[:-1]).all() and len(pd.unique(times)) < 0.8 * len(times)
     for name in others:
         is_device = bare(name) in DEVICE_NAMES
         if not (repeats or is_device):
             continue
-        texts, index = distinct(table.cells[name].take(rows))
+        texts, index = distinct(table.texts(name).take(rows))
         if not 1 < len(texts) <= min(MOST_SERIES, len(rows) / 2):
             continue
         frame = pd.DataFrame({"series": index, "time": times})
@@ -120,7 +120,7 @@ def _several(table: Table, name: str, texts: list[str], place: Place) -> History
 
 
 def _narrowed(table: Table, place: Place) -> bool:
-    return any(place.matches(cells[0].as_py()) for cells in table.cells.values())
+    return any(place.matches(cells[0].as_py() or "") for cells in table.cells.values())
 
 
 def _some(texts: list[str]) -> str:
