@@ -1,3 +1,10 @@
+"""`edge-train flow`, `ridership` and `load-factor`."""
+
 import typer
 
+from training.passengers.flow import commands as flow
+from training.passengers.ridership import commands as ridership
+
 app = typer.Typer()
+app.add_typer(flow.app, name="flow")
+app.add_typer(ridership.app, name="ridership")

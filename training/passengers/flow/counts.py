@@ -1,0 +1,131 @@
+"""Counted passengers, in a column for each series or a row for each series and time."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+
+from edge_agent.config import load_config
+from edge_agent.errors import HistoryError
+from edge_agent.forecasting.calendar import DAY_S, Calendar
+from edge_agent.sensing.channels import AIR
+from edge_agent.sensing.window import Floats, Ints, Window
+from training.history.load import load_stored, zone_of
+from training.history.tables import Table
+from training.passengers.inputs import PASSENGER_NAMES, amounts, open_table, placed, site_facts, warn
+
+MOST_CELLS = 20_000_000
+SERIES_NAMES = ("station", "zone", "station name", "stop", "车站", "站点", "站名")
+
+
+@dataclass(frozen=True)
+class Counts:
+    origin: str  # for messages
+    window: Window  # a series for each station or gate
+    calendar: Calendar
+    listed: Mapping[str, Ints]  # each series' steps that have a row, even an empty one
+
+    def alone(self, name: str) -> Window:
+        """One series as the daemon would hold it."""
+        return Window(
+            self.window.start, self.window.step_s, self.window.steps, {"passengers": self.window[name]}
+        )
+
+
+def load_counts(
+    path: Path | None,
+    columns: Sequence[str] | None = None,
+    *,
+    timezone: str | None = None,
+    country: str | None = None,
+    config: Path | None = None,
+    zone: str | None = None,
+) -> Counts:
+    """A file's counts or, with no file, those that the agent has stored for a zone."""
+    timezone, country = site_facts(config, timezone, country)
+    if path:
+        table = open_table(path, columns)
+        return _read(table, Calendar(timezone or _written_zone(table), country))
+    if not config:
+        raise HistoryError("name a file of counts, or give --config to read what the agent has stored")
+    site = load_config(config)
+    zone = zone_of(site, zone, config)
+    window = load_stored(site, zone, None).window
+    if not window.has("passengers"):
+        raise HistoryError(f"{config}: zone {zone!r} has stored no passengers; name a file of counts")
+    counts = window["passengers"]
+    window = Window(window.start, window.step_s, window.steps, {zone: counts})
+    calendar = Calendar(timezone or site.station.timezone, country)
+    return Counts(str(config), window, calendar, {zone: np.flatnonzero(~np.isnan(counts))})
+
+
+def _written_zone(table: Table) -> str:
+    """A time zone with the earliest stamp's offset, so that days begin where the file's do."""
+    stamps = table.dated(None)
+    offsets = stamps.offsets
+    if not offsets.any():  # the reader turns ISO stamps into UTC, so their offsets are read again
+        with suppress(ValueError):
+            written = map(datetime.fromisoformat, table.text(table.time_columns()[0]))
+            offsets = np.array([(moment.utcoffset() or timedelta()).total_seconds() for moment in written])
+    hours = int(np.clip(round(offsets[stamps.seconds.argmin()] / 3600), -12, 14))
+    if (offsets != hours * 3600).any():
+        warn(
+            f"{table.path}: taking UTC{hours:+} as local time throughout; give --timezone to follow the clocks"
+        )
+    return f"Etc/GMT{-hours:+}" if hours else "UTC"  # these names have their signs reversed
+
+
+def _read(table: Table, calendar: Calendar) -> Counts:
+    by = table.find("series", *SERIES_NAMES)
+    times = table.times(calendar.timezone, by)
+    names = _count_columns(table, by)
+    groups = table.groups(by) if by else {}
+    if by and "" in groups:
+        raise table.fault(int(groups[""][0]), by, "names no series; fill it or delete the row")
+    start, step_s, steps = _grid(table, times, len(groups or names))
+    places = (times - start) // step_s
+    series: dict[str, Floats] = {}
+    listed: dict[str, Ints] = {}
+    for name in names:
+        values = amounts(table, name)
+        for label, rows in (groups or {name: np.arange(len(table))}).items():
+            if np.isnan(values[rows]).all():
+                warn(f"{table.path}: {label!r} has no counts and is left out")
+                continue
+            series[label] = placed(table, name, values, places, steps, rows)
+            listed[label] = np.unique(places[rows])
+    if not series:
+        raise HistoryError(f"{table.path}: there are no counts in {table.listed()}; add a passengers column")
+    return Counts(str(table.path), Window(start, step_s, steps, series), calendar, listed)
+
+
+def _count_columns(table: Table, by: str | None) -> list[str]:
+    others = [name for name in table.names if name not in (by, *table.time_columns())]
+    if by and len(others) == 1:
+        return others
+    if by or table.chosen("passengers") or any(table.find(channel) for channel in AIR):
+        return [table.require("passengers", *PASSENGER_NAMES)]
+    return others
+
+
+def _grid(table: Table, times: Ints, series: int) -> tuple[int, int, int]:
+    """The first time, the commonest gap between times, and the number of steps."""
+    distinct, column = np.unique(times), table.time_columns()[0]
+    if len(distinct) < 2:
+        raise HistoryError(f"{table.path}: one time does not show the step; give at least two")
+    gaps, frequency = np.unique(np.diff(distinct), return_counts=True)
+    start, step_s = int(distinct[0]), int(gaps[frequency.argmax()])
+    if step_s >= DAY_S:
+        raise HistoryError(f"{table.path}: the rows are a day or more apart; use edge-train ridership")
+    phases = times % step_s
+    if (stray := phases != np.bincount(phases).argmax()).any():
+        why = f"is not on the {step_s}-second steps of the other rows; add the counts up into equal steps"
+        raise table.fault(int(stray.argmax()), column, why)
+    steps = (int(distinct[-1]) - start) // step_s + 1
+    if steps * series > MOST_CELLS:
+        why = f"{series:,} series of {steps:,} steps are over {MOST_CELLS:,} counts"
+        raise HistoryError(f"{table.path}: {why}; check the first and last times, or split the file")
+    return start, step_s, steps

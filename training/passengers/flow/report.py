@@ -1,0 +1,89 @@
+"""The flow backtest's page, with the paper's kinds of figure."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from edge_agent.forecasting.fuzzy_knn import CLASSES, rate_classes
+from edge_agent.sensing.times import iso
+from edge_agent.sensing.window import Floats
+from training.evaluation.report import Section, new_figure, write_report
+from training.passengers.flow.backtest import Result, Trial, mean_errors
+from training.passengers.flow.choices import Method
+from training.passengers.flow.counts import Counts
+from training.passengers.flow.neighbours import MOST_D, MOST_K, MOST_VALIDATED, Neighbours
+
+MOST_PLOTTED_SERIES = 8
+MOST_PLOTTED_STEPS = 180
+METHODS = (
+    "default is the daemon's forecast, paper is the published fuzzy k-NN, knn is plain k-NN, "
+    "arima is ARIMA(2, 0, 2), and persistence repeats the last count."
+)
+
+
+def report(path: Path, counts: Counts, trial: Trial, chosen: Method, results: dict[Method, Result]) -> None:
+    summary, names = mean_errors(results), list(results[chosen].fitted)
+    wape = dict(zip(summary["method"], summary["WAPE %"], strict=True))
+    lead = f"{trial.steps} step{'s' * (trial.steps > 1)}"
+    how = f"in one forecast of {lead}" if trial.recursive else f"{lead} ahead"
+    others = ", ".join(f"{method} {error:.1f} %" for method, error in wape.items() if method != chosen)
+    verdict = (
+        f"From {iso(trial.start)}, {how}, the {chosen} method is off by {wape[chosen]:.1f} % of "
+        f"passengers (WAPE, mean of {len(names)} series). The others: {others}."
+    )
+    rules = {name: fit.rule for name, fit in results[Method.PAPER].fitted.items()}
+    fuzzy = {name: rule for name, rule in rules.items() if isinstance(rule, Neighbours)}
+    by_series = pd.DataFrame({f"{method}": result.by_series["WAPE %"] for method, result in results.items()})
+    by_series.insert(0, "series", names)
+    by_series["paper's k, d"] = [f"{rule.k}, {rule.d}" for rule in fuzzy.values()]
+    sections = [
+        Section("Errors", METHODS, table=summary),
+        Section("WAPE % by series", table=by_series),
+        *(_curves(name, counts, results) for name in names[:MOST_PLOTTED_SERIES]),
+        Section(
+            f"Inside fuzzy k-NN: {names[0]}",
+            f"Left, the search on up to {MOST_VALIDATED} counts before the test span. Right, how often each "
+            "class of change followed each other: 1 is the steepest fall and 8 the steepest rise.",
+            _inside(fuzzy[names[0]], counts.window.between(0, trial.start)[names[0]]),
+        ),
+    ]
+    figures = {"errors": summary.to_dict("records"), "wape_by_series": by_series.to_dict("records")}
+    write_report(path, "Short-term passenger flow", verdict, sections, figures)
+
+
+def _curves(name: str, counts: Counts, results: dict[Method, Result]) -> Section:
+    figure = new_figure()
+    axes = figure.subplots()
+    for method, result in results.items():
+        rows = result.rows[result.rows["series"] == name].head(MOST_PLOTTED_STEPS)
+        if method is not Method.PERSISTENCE:
+            axes.plot(rows["forecast"].to_numpy(), linewidth=1, label=method, zorder=3 - len(axes.lines) / 10)
+    axes.plot(rows["actual"].to_numpy(), "k.", markersize=4, label="counted", zorder=4)
+    local = counts.calendar.local(rows["time"].to_numpy("datetime64[s]").astype(np.int64))
+    ticks = np.arange(0, len(rows), len(rows) // 7 + 1)
+    axes.set_xticks(ticks, pd.to_datetime(local[ticks], unit="s").strftime("%m-%d %H:%M"))
+    axes.set(xlabel="local time, with uncounted hours left out", ylabel="passengers a step")
+    figure.legend(loc="outside upper center", ncols=5, frameon=False)
+    return Section(f"Forecast and counted: {name}", figure=figure)
+
+
+def _inside(rule: Neighbours, counts: Floats) -> Figure:
+    figure = new_figure(3.6)
+    search, follows = figure.subplots(1, 2, width_ratios=(3, 2))
+    if rule.searched:
+        image = search.pcolormesh(np.arange(1, MOST_K + 1), np.arange(1, MOST_D + 1), np.array(rule.searched))
+        figure.colorbar(image, ax=search, label="RMSE")
+    search.plot(rule.k, rule.d, "r*", markersize=12)
+    search.set(xlabel="k", ylabel="d", xticks=range(2, MOST_K + 1, 2), title=f"k = {rule.k}, d = {rule.d}")
+    changes = np.diff(counts[~np.isnan(counts)])
+    classes = rate_classes(changes / (np.abs(changes).max() or 1))
+    pairs = np.zeros((CLASSES, CLASSES), int)
+    np.add.at(pairs, (classes[:-1] - 1, classes[1:] - 1), 1)
+    numbers = np.arange(1, CLASSES + 1)
+    follows.pcolormesh(numbers, numbers, np.sqrt(pairs), cmap="Blues", vmax=2 * np.sqrt(pairs.max()))
+    for before, after in np.argwhere(pairs):
+        follows.text(after + 1, before + 1, str(pairs[before, after]), ha="center", va="center", size=8)
+    follows.set(xlabel="next class", ylabel="class", xticks=numbers)
+    return figure

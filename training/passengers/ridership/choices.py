@@ -1,0 +1,13 @@
+"""The ridership methods by name, and their reach. Apart, so that `--help` need not import numpy."""
+
+from enum import StrEnum
+
+MOST_DAYS_AHEAD = 14
+
+
+class Method(StrEnum):
+    DEFAULT = "default"
+    PAPER = "paper"
+    FOREST = "forest"
+    ARIMA = "arima"
+    LAST_WEEK = "last-week"

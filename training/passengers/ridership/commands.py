@@ -1,0 +1,111 @@
+"""`edge-train ridership`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge_agent.program import new_app
+from training.history.options import ConfigFile, Country
+from training.passengers.options import (
+    BacktestOut,
+    Columns,
+    ModelIn,
+    ModelOut,
+    Report,
+    TableOut,
+    check_outputs,
+)
+from training.passengers.ridership.choices import MOST_DAYS_AHEAD, Method
+
+app = new_app("Forecast daily ridership, with holidays and weather.")
+
+DailyFile = Annotated[
+    Path, typer.Argument(metavar="DAILY.csv", help="date, passengers, and any of weather, high_c and low_c.")
+]
+Chosen = Annotated[Method, typer.Option("--method", help="paper is the published boosting.")]
+Since = Annotated[str | None, typer.Option("--since", metavar="DATE", help="Leave out the days before this.")]
+
+
+@app.command()
+def fit(
+    file: DailyFile,
+    out: ModelOut,
+    method: Chosen = Method.DEFAULT,
+    country: Country = None,
+    since: Since = None,
+    config: ConfigFile = None,
+    columns: Columns = None,
+) -> None:
+    """Fit a model to daily ridership."""
+    from training.passengers.ridership.daily import as_dates, holiday_country, load_daily
+    from training.passengers.ridership.model import RidershipModel
+
+    check_outputs([file, config], out)
+    daily = load_daily(file, columns, since)
+    RidershipModel.fit(daily, method, holiday_country(config, country), str(file)).save(out)
+    counted = as_dates(daily.dropna(subset="passengers").index)
+    print(f"{out}: the {method} method, from {len(counted):,} days up to {counted[-1]}")
+
+
+@app.command()
+def predict(
+    model: ModelIn,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[DAILY.csv]", help="Newer counts, and the weather to come.")
+    ] = None,
+    days: Annotated[int, typer.Option(min=1, max=MOST_DAYS_AHEAD, help="How many days.")] = MOST_DAYS_AHEAD,
+    out: TableOut = None,
+    columns: Columns = None,
+) -> None:
+    """Forecast the days after the last count, the model's own or a newer file's."""
+    from training.history.tables import write_table
+    from training.passengers.ridership.daily import load_daily
+    from training.passengers.ridership.model import RidershipModel
+
+    check_outputs([file, model], out)
+    saved = RidershipModel.load(model)
+    write_table(saved.predict(days, load_daily(file, columns, counted=False) if file else None), out)
+
+
+@app.command()
+def backtest(
+    file: DailyFile,
+    first: Annotated[str, typer.Option("--from", metavar="DATE", help="The first day to forecast.")],
+    last: Annotated[str | None, typer.Option("--to", metavar="DATE", help="The last; or the file's.")] = None,
+    out: BacktestOut = None,
+    report: Report = None,
+    method: Chosen = Method.DEFAULT,
+    days: Annotated[int, typer.Option(min=1, max=MOST_DAYS_AHEAD, help="How many days ahead.")] = 1,
+    country: Country = None,
+    since: Since = None,
+    config: ConfigFile = None,
+    columns: Columns = None,
+) -> None:
+    """Train on the days before --from, forecast each later day from the counts before it, and print the errors."""
+    import pandas as pd
+
+    from training.history.tables import write_table
+    from training.passengers.inputs import parse_day, warn
+    from training.passengers.ridership import backtest as trials
+    from training.passengers.ridership.daily import as_dates, holiday_country, load_daily
+    from training.passengers.scores import show
+
+    check_outputs([file, config], out, report=report)
+    daily = load_daily(file, columns, since)
+    span = parse_day(first), parse_day(last) if last else int(daily.index[-1])
+    trial = trials.Trial(str(file), daily, holiday_country(config, country), *span, days)
+    results = {
+        each: trials.backtest(trial, each) for each in (Method if report else (method, Method.LAST_WEEK))
+    }
+    if out:
+        write_table(
+            pd.DataFrame({"date": as_dates(trial.days), "forecast": results[method].forecast.round(1)}), out
+        )
+    if report:
+        from training.passengers.ridership.report import report as write_page
+
+        write_page(report, trial, method, results)
+    if trial.has_weather:
+        warn(trials.OBSERVED_WEATHER)
+    show(trials.summary(trial, results))

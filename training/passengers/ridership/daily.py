@@ -1,0 +1,95 @@
+"""Daily ridership with its weather: a row for every day, NaN where the file is silent."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from edge_agent.errors import HistoryError
+from edge_agent.sensing.window import Floats, Ints
+from training.history.headings import bracketed, squashed
+from training.history.tables import Table
+from training.passengers.inputs import (
+    PASSENGER_NAMES,
+    amounts,
+    dates_of,
+    open_table,
+    parse_day,
+    placed,
+    site_facts,
+    warn,
+)
+from training.passengers.ridership.weather import day_and_night
+
+MOST_YEARS = 50
+COLUMNS = ("passengers", "day", "night", "high", "low")  # the second and third are grades of weather
+TEMPERATURES = {
+    "high_c": ("high", "high_f", "tmax", "max temp", "temp max", "max temperature", "最高温", "最高气温"),
+    "low_c": ("low", "low_f", "tmin", "min temp", "temp min", "min temperature", "最低温", "最低气温"),
+    "temperature": ("temp", "temp_c", "temp_f", "mean_c", "tavg", "mean temperature", "平均气温", "气温"),
+}
+
+
+def load_daily(
+    path: Path, columns: Sequence[str] | None = None, since: str | None = None, *, counted: bool = True
+) -> pd.DataFrame:
+    """Indexed by days since 1970. Unless `counted`, the file may hold weather alone."""
+    table = open_table(path, columns)
+    days = dates_of(table)
+    first, length = int(days.min()), int(np.ptp(days)) + 1
+    if length > MOST_YEARS * 366:
+        raise HistoryError(f"{path}: the dates span over {MOST_YEARS} years; check the first and the last")
+    daily = pd.DataFrame(np.nan, index=pd.RangeIndex(first, first + length), columns=list(COLUMNS))
+    for role, (name, values) in _columns(table, counted).items():
+        daily[role] = placed(table, name, values, days - first, length, np.arange(len(table)))
+    daily["listed"] = daily.index.isin(days)
+    if since and parse_day(since) >= first + length:
+        raise HistoryError(f"{path}: has no days from {since} on; give an earlier --since")
+    return daily.loc[parse_day(since) :] if since else daily
+
+
+def holiday_country(config: Path | None, country: str | None) -> str | None:
+    _, country = site_facts(config, None, country)
+    if not country:
+        warn("without --country, holidays are taken for ordinary days")
+    return country
+
+
+def as_dates(days: Ints | pd.Index) -> list[str]:
+    return [str(day) for day in np.asarray(days).astype("datetime64[D]")]
+
+
+def _columns(table: Table, counted: bool) -> dict[str, tuple[str, Floats]]:
+    found = {}
+    if name := table.find("weather", "conditions", "condition", "天气", "天氣", "天气状况"):
+        day, night = _grades(table, name)
+        found |= {"day": (name, day), "night": (name, night)}
+    high, low, mean = (table.find(role, *aliases) for role, aliases in TEMPERATURES.items())
+    for role, name in (("high", high or mean or low), ("low", low or mean or high)):
+        if name:
+            found[role] = name, _celsius(table, name)
+    unused = {*table.names} - {name for name, _ in found.values()} - {mean, *table.time_columns()}
+    if counted or unused or not found:
+        name = table.require("passengers", *PASSENGER_NAMES)
+        found["passengers"] = name, amounts(table, name)
+    return found
+
+
+def _grades(table: Table, name: str) -> Floats:
+    texts = table.text(name)
+    graded = {text: day_and_night(text) for text in set(texts)}
+    if unknown := [text for text in texts if text and graded[text] == (None, None)]:
+        warn(f"{table.path}: weather such as {unknown[0][:40]!r} is not understood on {len(unknown)} days")
+    return np.array([graded[text] for text in texts], float).T
+
+
+def _celsius(table: Table, name: str) -> Floats:
+    read = table.quantities(name, tolerate=lambda _: False)
+    marks = [*read.units, *bracketed(name), name.rpartition("_")[2]]
+    values = (read.values - 32) / 1.8 if {"f", "degf"} & set(map(squashed, marks)) else read.values
+    if (wrong := np.abs(values) > 60).any():
+        raise table.fault(
+            int(wrong.argmax()), name, "is no air temperature; if it is in °F, end the heading in (F)"
+        )
+    return values
