@@ -63,7 +63,7 @@ def cleaned(block: Block, step_s: int, account: Account) -> Block:
     series = {name: _possible(block, name, account) for name in block.series}
     if raw and not block.on_change:
         for name in series.keys() & RULES.keys():
-            _blank_spikes_and_stuck(block.times, series[name], name, account)
+            series[name] = _without_spikes_or_stuck(block.times, series[name], name, account)
     return replace(block, series=series)
 
 
@@ -90,7 +90,7 @@ def _possible(block: Block, name: str, account: Account) -> Floats:
     return np.where(good, values, np.nan)
 
 
-def _blank_spikes_and_stuck(times: Ints, values: Floats, name: str, account: Account) -> None:
+def _without_spikes_or_stuck(times: Ints, values: Floats, name: str, account: Account) -> Floats:
     """By the limits that the daemon applies to live readings, but over a whole array at once."""
     rule, known = RULES[name], np.isfinite(values)
     levels = values[known]
@@ -99,8 +99,8 @@ def _blank_spikes_and_stuck(times: Ints, values: Floats, name: str, account: Acc
     leaps = leaps[(leaps == 1) | (np.abs(levels[leaps] - levels[leaps - 2]) > rule.jump)]  # not the return
     repeats = np.flatnonzero(changes == 0) + 1
     if not len(leaps) and not (repeats[LEAST_STUCK:] - repeats[:-LEAST_STUCK] == LEAST_STUCK).any():
-        return
-    times, places = times[known], np.flatnonzero(known)
+        return values
+    values, times, places = values.copy(), times[known], np.flatnonzero(known)
     spikes = leaps[times[leaps] - times[leaps - 1] <= COMPARABLE_S]
     repeats = repeats[times[repeats] - times[repeats - 1] <= UNOBSERVED_S]
     since = np.maximum.accumulate(np.where(np.diff(repeats, prepend=-1) > 1, times[repeats - 1], 0))
@@ -109,3 +109,4 @@ def _blank_spikes_and_stuck(times: Ints, values: Floats, name: str, account: Acc
     for cause, faulty in (("spikes", spikes), ("stuck", stuck)):
         account.drop(name, cause, len(faulty))
         values[places[faulty]] = np.nan
+    return values

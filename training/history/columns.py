@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, SupportsInt
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from edge_agent.errors import HistoryError
 from edge_agent.sensing.window import Floats, Ints
 from training.history.headings import TIME_NAMES, Choice, bare, bracketed, squashed
 from training.history.numbers import MISSING, AmbiguousNumberError, decimal_marks, parse_number, plain
+from training.history.rows import cast_into
 from training.history.stamps import distinct
 
 SAMPLE_ROWS = 300
@@ -33,7 +34,7 @@ class Quantities:
 @dataclass(frozen=True)
 class Columns:
     path: Path
-    cells: dict[str, pa.ChunkedArray]  # untrimmed, and null where empty
+    cells: dict[str, pa.ChunkedArray]  # untrimmed text, null where empty; or numbers that are already read
     lines: NDArray[np.int32]
     separator: str  # empty for a workbook
     choices: list[Choice]
@@ -53,13 +54,17 @@ class Columns:
             self._trimmed[name] = trimmed(self.cells[name])
         return self._trimmed[name]
 
+    def row(self, index: SupportsInt) -> list[str]:
+        cells = (column[int(index)].as_py() for column in self.cells.values())
+        return ["" if cell is None or cell != cell else str(cell).strip() for cell in cells]
+
     def where(self, keep: NDArray[np.bool_]) -> Self:
         if keep.all():
             return self
         return replace(self, cells={n: c.filter(keep) for n, c in self.cells.items()}, lines=self.lines[keep])
 
     def fault(self, row: int, name: str, why: str) -> HistoryError:
-        value = self.texts(name)[row].as_py()[:60]
+        value = self.row(row)[self.names.index(name)][:60]
         return HistoryError(f"{self.path}, line {self.lines[row]}, column {name!r}: {value!r} {why}")
 
     def chosen(self, role: str) -> tuple[str, str] | None:
@@ -106,6 +111,8 @@ class Columns:
 
     def quantities(self, name: str, tolerate: Callable[[str], bool]) -> Quantities:
         """Numbers with their units. Text that is tolerated counts as missing."""
+        if self.cells[name].type == pa.float64():
+            return Quantities(self.cells[name].to_numpy(), {}, Counter())
         if self._decimal == "." and (values := _plain_numbers(self.cells[name])) is not None:
             return Quantities(values, {}, Counter())
         texts, index = distinct(self.cells[name].fill_null(""))
@@ -132,7 +139,7 @@ class Columns:
             return "."
         columns = [cells for name, cells in self.cells.items() if bare(name) not in TIME_NAMES]
         marks = decimal_marks(
-            cell for cells in columns for cell in pc.unique(cells[:SAMPLE_ROWS]).drop_null().to_pylist()
+            cell for cells in columns for cell in pc.unique(trimmed(cells[:SAMPLE_ROWS])).to_pylist()
         )
         if not marks and self.separator == ",":
             return "."
@@ -146,6 +153,8 @@ class Columns:
 
 
 def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if cells.type == pa.float64():
+        return pc.if_else(pc.is_nan(cells), "", cells.cast(pa.string()))
     return pa.chunked_array(map(_trimmed_chunk, cells.chunks), pa.string())
 
 
@@ -161,13 +170,9 @@ def _plain_numbers(cells: pa.ChunkedArray) -> Floats | None:
     """The usual case, at the speed of the parser: every cell is empty or a number with a decimal point."""
     values, start = np.empty(len(cells)), 0
     for chunk in cells.chunks:
-        try:
-            part = chunk.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        except pa.ArrowInvalid:
+        if not cast_into(chunk, values[start:]):
             return None
-        values[start : start + len(part)] = part
-        start += len(part)
-    values[np.isinf(values)] = np.nan
+        start += len(chunk)
     return values
 
 

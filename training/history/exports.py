@@ -9,6 +9,7 @@ from training.history.account import Account
 from training.history.extract import Block, extract
 from training.history.headings import parse_choices
 from training.history.limits import MOST_BYTES, MOST_ROWS
+from training.history.names import meaning_of
 from training.history.tables import read_table
 from training.history.zones import Place
 
@@ -32,7 +33,7 @@ def read_exports(
     blocks: list[Block] = []
     rows, unmet = 0, [choice for choice in choices if choice.text]
     for path in dict.fromkeys(paths):
-        table = read_table(path, columns)
+        table = read_table(path, columns, measured=meaning_of)
         if (rows := rows + len(table)) > MOST_ROWS:
             raise HistoryError(
                 f"{path}: over the limit of {MOST_ROWS:,} rows in all; export a shorter period"

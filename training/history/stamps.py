@@ -68,9 +68,10 @@ def parse_stamps(cells: pa.ChunkedArray, order: str | None = None) -> Stamps:
     for zone, offset in (("UTC", 0.0), (None, np.nan)):
         with contextlib.suppress(pa.ArrowInvalid):
             kind = pa.timestamp("us", zone)
-            parts = [chunk.cast(kind).view(pa.int64()).to_numpy() for chunk in cells.chunks]
-            seconds = np.concatenate(parts, dtype=np.float64)
-            seconds /= 1e6
+            seconds, start = np.empty(len(cells)), 0
+            for chunk in cells.chunks:
+                seconds[start : start + len(chunk)] = chunk.cast(kind).view(pa.int64()).to_numpy() / 1e6
+                start += len(chunk)
             return Stamps(seconds, np.broadcast_to(offset, len(cells)))
     if re.fullmatch(_GROUPED, cells[0].as_py()):
         cells = pc.replace_substring_regex(cells, r"[,.\s\x{a0}\x{202f}]", "")

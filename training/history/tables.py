@@ -3,11 +3,12 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -28,19 +29,24 @@ _SUMMARY = re.compile(
 _FORMULA = r"^(?=\s*[-=+@]|[\t\r])(?![-+]?[0-9.]+([eE][-+]?[0-9]+)?$)"
 
 
-def read_table(path: Path, columns: Sequence[str] | None = ()) -> Table:
-    """A CSV file or a workbook. `columns` holds the user's `--column` choices."""
-    sheet = read_sheet(path)
+def read_table(
+    path: Path, columns: Sequence[str] | None = (), measured: Callable[[str], object] = lambda name: False
+) -> Table:
+    """A CSV file or a workbook. `columns` holds the user's `--column` choices.
+
+    `measured` tells, by name, the columns that are wanted only as numbers; they are read faster.
+    """
+    sheet = read_sheet(path, measured)
     names = _unique([name or f"column {index + 1}" for index, name in enumerate(sheet.names)])
     raw = {
         name: column
-        for name, heading, column in zip(names, sheet.names, sheet.cells.columns, strict=True)
+        for name, heading, column in zip(names, sheet.names, sheet.columns, strict=True)
         if heading or column.null_count < len(column)
     }
     table = Table(path, raw, sheet.lines, sheet.separator, parse_choices(columns))
     keep = _filled(table) & ~_interruptions(table, sheet) if raw and len(table) else np.zeros(0, bool)
     for row in np.flatnonzero(keep)[::-1][:FOOTER_ROWS]:
-        if not _is_footer([(column[row].as_py() or "").strip() for column in raw.values()]):
+        if not _is_footer(table.row(row)):
             break
         keep[row] = False
         table.notes.append(f"{path}, line {sheet.lines[row]}: skipped a footer")
@@ -61,7 +67,10 @@ def _unique(names: list[str]) -> list[str]:
 def _filled(table: Table) -> NDArray[np.bool_]:
     filled = np.zeros(len(table), bool)
     for name in table.names:
-        filled |= pc.not_equal(table.texts(name), "").to_numpy()
+        cells = table.cells[name]
+        filled |= (
+            pc.is_finite(cells) if cells.type == pa.float64() else pc.not_equal(table.texts(name), "")
+        ).to_numpy()
         if filled.all():
             break
     return filled
@@ -75,11 +84,8 @@ def _interruptions(table: Table, sheet: Sheet) -> NDArray[np.bool_]:
         pc.or_(pc.starts_with(first, "#"), pc.starts_with(first, "\ufeff")), pc.equal(named, header[0])
     )
     skipped = np.zeros(len(table), bool)
-    rows = np.flatnonzero(marked.to_numpy())
-    columns = [
-        column.filter(marked).fill_null("").to_pylist() for column in table.cells.values() if len(rows)
-    ]
-    for row, cells in zip(rows, zip(*columns, strict=True), strict=True):
+    for row in np.flatnonzero(marked.to_numpy()):
+        cells = table.row(row)
         words = [" ".join(cell.strip('\ufeff"').split()) for cell in cells if cell]
         comment = cells[0].startswith("#") and not layout.holds_values(cells[1:])
         skipped[row] = comment or words == header

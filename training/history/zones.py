@@ -120,7 +120,7 @@ def _several(table: Table, name: str, texts: list[str], place: Place) -> History
 
 
 def _narrowed(table: Table, place: Place) -> bool:
-    return any(place.matches(cells[0].as_py() or "") for cells in table.cells.values())
+    return any(map(place.matches, table.row(0)))
 
 
 def _some(texts: list[str]) -> str:
