@@ -1,13 +1,14 @@
 """The `edge-train` program. Commands import their libraries when run, so `--help` is quick."""
 
 from edge_agent.program import new_app, run_app
+from training.demo import commands as demo
 from training.environment import commands as environment
 from training.environment import upkeep_commands
 from training.history import commands as history
 from training.passengers import commands as passengers
 
 app = new_app("Train and evaluate a station's models, and forecast its passengers.")
-for commands in (history, environment, upkeep_commands, passengers):
+for commands in (history, environment, upkeep_commands, passengers, demo):
     app.add_typer(commands.app)
 
 
