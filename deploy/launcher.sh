@@ -1,0 +1,25 @@
+#!/bin/sh
+# Installed as edge-agent and edge-train. For root it runs the program as the units do: with their
+# secrets, and as their user, so that it leaves no file that they cannot read or replace.
+set -eu
+
+name=${0##*/}
+root=$(readlink -f "$0")
+root=${root%/usr/local/bin/*}
+case $name in
+edge-agent) program=$root/opt/station-edge/agent/bin/$name ;;
+*) program=$root/opt/station-edge/train/bin/$name ;;
+esac
+if [ ! -x "$program" ]; then
+    echo "error: $program is not installed; run deploy/install.sh --train" >&2
+    exit 1
+fi
+# A staged root's user does not exist on this system.
+[ "$(id -u)" = 0 ] && [ -z "$root" ] || exec "$program" "$@"
+
+secret() { [ ! -e "/etc/station-edge/secrets/$1" ] || tr -d '\r' <"/etc/station-edge/secrets/$1"; }
+EDGE_MQTT_PASSWORD=${EDGE_MQTT_PASSWORD:-$(secret mqtt-password)}
+EDGE_INFLUXDB_TOKEN=${EDGE_INFLUXDB_TOKEN:-$(secret influxdb-token)}
+export EDGE_MQTT_PASSWORD EDGE_INFLUXDB_TOKEN HOME=/var/lib/station-edge
+umask 027
+exec setpriv --reuid station-edge --regid station-edge --init-groups --no-new-privs "$program" "$@"
