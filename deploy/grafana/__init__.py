@@ -1,0 +1,1 @@
+"""The source of the dashboards and alert rules in provisioning/."""
