@@ -21,6 +21,7 @@ COLUMNS = ("time", "zone", "passengers")
 LONGEST_ROW_S = 3_600
 MOST_BYTES = 4_000_000
 _STAMP = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)[T ]+(\d\d?)(:\d\d[\d:.]*) ?(Z|UTC|[-+][\d:]+)?", re.I)
+_ESCAPE = re.compile(r"^'(?=[-=+@])")  # keeps a spreadsheet from running the name
 _COUNT = re.compile(r"\d+([.,]\d*)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
@@ -71,7 +72,9 @@ def _parse(path: Path, lines: Iterable[str], timezone: ZoneInfo) -> Expected:
             if not zone:
                 raise ValueError("the zone is empty; name one of the configuration's zones")
             if count:
-                pairs[zone.lower()].extend((_seconds(time, timezone), _entries(count, separator)))
+                pairs[_ESCAPE.sub("", zone).lower()].extend(
+                    (_seconds(time, timezone), _entries(count, separator))
+                )
         except ValueError as error:
             raise HistoryError(f"{path}, line {line}: {error}") from None
     return Expected({zone: _crowds(np.array(values)) for zone, values in pairs.items()})

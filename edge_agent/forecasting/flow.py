@@ -123,7 +123,7 @@ def _learn(past_bytes: bytes, start: int, step_s: int, calendar: Calendar, steps
         step_s, 0.1 * level + 5, np.maximum(usual + corrections @ weights, 0), corrections, weights
     )
     departures = model.departures(past, np.arange(1, len(past) + 1))
-    leads = 2 ** np.arange((steps - 1).bit_length() + 1) - 1
+    leads = [2**power - 1 for power in range((steps - 1).bit_length() + 1)]
     fitted = np.array([_lead_weights(model, past, departures, rows, lead, penalty) for lead in leads])
     weights = np.stack([np.interp(np.arange(steps), leads, column) for column in fitted.T], axis=1)
 
@@ -147,5 +147,5 @@ def _regress(features: Floats, counts: Floats, usual: Floats, prior: Floats, pen
     errors, change = counts - usual - features @ prior, np.zeros(len(prior))
     for _ in range(3):
         weighted = features.T / (np.abs(errors - features @ change) + 0.02 * usual + 1)
-        change = np.linalg.solve(weighted @ features + penalty * np.eye(len(prior)), weighted @ errors)
+        change[:] = np.linalg.solve(weighted @ features + penalty * np.eye(len(prior)), weighted @ errors)
     return prior + change

@@ -2,12 +2,10 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 import numpy as np
-import pyarrow.compute as pc
 
 from edge_agent.config import load_config
 from edge_agent.errors import HistoryError
@@ -66,9 +64,7 @@ def placed(table: Table, name: str, values: Floats, places: Ints, length: int, r
 
 def dates_of(table: Table) -> Ints:
     """Each row's day since 1970, as it is written."""
-    name = table.find("date", "day", "service date", "日期") or table.time_columns()[0]
-    written = pc.replace_substring_regex(table.cells[name], r"(:\d\d)(Z|[-+][\d:]+)$", r"\1")
-    return replace(table, cells={**table.cells, name: written}).dates(name)
+    return table.dates(table.find("date", "day", "service date", "日期") or table.time_columns()[0])
 
 
 def parse_day(text: str) -> int:

@@ -33,6 +33,12 @@ Columns = Annotated[
 ExpectedOut = Annotated[
     Path, typer.Option("--out", metavar="EXPECTED.csv", help="The zone's expected_passengers file.")
 ]
+Added = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--add", metavar="EXPECTED.csv", help="Add this file's passengers for the zone. Repeatable."
+    ),
+]
 Usual = Annotated[
     Path | None,
     typer.Option("--counts", metavar="COUNTS.csv", help="The zone's counted entries, for its usual day."),

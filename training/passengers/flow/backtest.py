@@ -56,7 +56,7 @@ def _forecasts(counts: Counts, name: str, fitted: Fitted, trial: Trial, first: i
     targets = counts.listed[name][counts.listed[name] >= first]
     if trial.recursive:
         targets = targets[: trial.steps]
-    origins = np.full(len(targets), first) if trial.recursive else targets - trial.steps + 1
+    origins = np.full(len(targets), targets[0]) if trial.recursive else targets - trial.steps + 1
     forecast = fitted.forecast(counts.alone(name), counts.calendar, origins, targets)
     rows = forecast_rows(name, counts.window, targets)
     return rows.assign(forecast=forecast, actual=counts.window[name][targets])

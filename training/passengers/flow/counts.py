@@ -72,9 +72,7 @@ def _written_zone(table: Table) -> str:
             offsets = np.array([(moment.utcoffset() or timedelta()).total_seconds() for moment in written])
     hours = int(np.clip(round(offsets[stamps.seconds.argmin()] / 3600), -12, 14))
     if (offsets != hours * 3600).any():
-        warn(
-            f"{table.path}: taking UTC{hours:+} as local time throughout; give --timezone to follow the clocks"
-        )
+        warn(f"{table.path}: taking UTC{hours:+} as local time; give --timezone to follow the clocks")
     return f"Etc/GMT{-hours:+}" if hours else "UTC"  # these names have their signs reversed
 
 

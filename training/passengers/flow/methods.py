@@ -27,7 +27,7 @@ class Fitted(Strict):
         counts = window["passengers"]
         counted = np.flatnonzero(~np.isnan(counts))
         seen = np.searchsorted(counted, origins)
-        last = counts[counted[np.maximum(seen - 1, 0)]]
+        last: Floats = counts[counted[np.maximum(seen - 1, 0)]]
         if self.method is Method.DEFAULT:
             distinct, row = np.unique(origins, return_inverse=True)
             leads = targets - origins

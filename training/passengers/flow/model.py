@@ -47,6 +47,8 @@ class FlowModel(SavedModel):
         for name in newer.window.series if newer else self.counts:
             window = self._history(name, newer)
             targets = coming_steps(window, calendar, steps)
+            # A closed night has passed by the first of them, as it has for the daemon.
+            window = window.slid_to(window.start + int(targets[0]) * self.step_s, int(targets[0]))
             forecast = self.fitted[name].forecast(window, calendar, np.full(steps, window.steps), targets)
             frames.append(forecast_rows(name, window, targets).assign(forecast=forecast))
         return pd.concat(frames)

@@ -1,6 +1,6 @@
 """Fuzzy and plain k-NN over a series with its gaps closed up, and the search for k and d."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Neighbours(Strict):
     fuzzy: bool
     k: int
     d: int
-    searched: list[list[float]] = []  # RMSE on the validation span, by d and then k
+    searched: Sequence[Sequence[float]] = ()  # RMSE on the validation span, by d and then k
 
     def paths(self, counts: Floats, origins: Ints, steps: int) -> Floats:
         """Each forecast joins the history from which the next is made."""

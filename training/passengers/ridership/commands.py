@@ -5,15 +5,19 @@ from typing import Annotated
 
 import typer
 
+from edge_agent.errors import UserError
 from edge_agent.program import new_app
-from training.history.options import ConfigFile, Country
+from training.history.options import ConfigFile, Country, Timezone, Zone
 from training.passengers.options import (
+    Added,
     BacktestOut,
     Columns,
+    ExpectedOut,
     ModelIn,
     ModelOut,
     Report,
     TableOut,
+    Usual,
     check_outputs,
 )
 from training.passengers.ridership.choices import MOST_DAYS_AHEAD, Method
@@ -82,7 +86,7 @@ def backtest(
     config: ConfigFile = None,
     columns: Columns = None,
 ) -> None:
-    """Train on the days before --from, forecast each later day from the counts before it, and print the errors."""
+    """Train on the days before --from, forecast each day from the counts before it, and print the errors."""
     import pandas as pd
 
     from training.history.tables import write_table
@@ -109,3 +113,35 @@ def backtest(
     if trial.has_weather:
         warn(trials.OBSERVED_WEATHER)
     show(trials.summary(trial, results))
+
+
+@app.command()
+def expected(
+    file: Annotated[
+        Path, typer.Argument(metavar="FORECAST.csv", help="date and forecast, as predict writes.")
+    ],
+    out: ExpectedOut,
+    counts: Usual = None,
+    hours: Annotated[
+        str | None,
+        typer.Option(metavar="FROM-TO", help="Without --counts: spread evenly, as in 05:00-23:00."),
+    ] = None,
+    share: Annotated[
+        float | None, typer.Option(min=0, max=1, help="The zone's part of the forecast.")
+    ] = None,
+    added: Added = None,
+    zone: Zone = None,
+    timezone: Timezone = None,
+    country: Country = None,
+    config: ConfigFile = None,
+    columns: Columns = None,
+) -> None:
+    """Turn a ridership forecast into the expected-passengers file that the agent plans with."""
+    from training.passengers.expected import Place
+    from training.passengers.ridership.expected import spread_days
+
+    check_outputs([file, counts, config, *(added or ())], out)
+    if not (shape := counts or hours) or (counts and hours):
+        raise UserError("say how a day's passengers are spread: give either --counts or --hours")
+    place = Place.given(zone, timezone, country, config)
+    print(place.write(out, *spread_days(file, columns, place, shape, share), added or ()))

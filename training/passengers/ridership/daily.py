@@ -61,7 +61,7 @@ def as_dates(days: Ints | pd.Index) -> list[str]:
 
 
 def _columns(table: Table, counted: bool) -> dict[str, tuple[str, Floats]]:
-    found = {}
+    found: dict[str, tuple[str, Floats]] = {}
     if name := table.find("weather", "conditions", "condition", "天气", "天氣", "天气状况"):
         day, night = _grades(table, name)
         found |= {"day": (name, day), "night": (name, night)}

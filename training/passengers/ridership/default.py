@@ -62,7 +62,8 @@ class Default(Strict):
         def next_day(lags: Floats, days: Ints) -> Floats:
             level, linear, others = _features(lags, days, facts.table, effect, self.level)
             line = linear @ np.array(self.line)
-            return level + (line + predict_trees(trees, np.column_stack([others, line]))) / 2
+            boosted = predict_trees(trees, np.column_stack([others, line]))
+            return np.asarray(level + (line + boosted) / 2)
 
         plain = recurse(next_day, np.log1p(passengers) - effect, origins, steps)
         return np.asarray(np.maximum(np.expm1(plain + effect[origins[:, None] + np.arange(steps)]), 0))

@@ -60,10 +60,10 @@ def least_absolute(
     terms: Floats, target: Floats, weight: Floats, penalty: Floats, start: Floats, turns: int = 2
 ) -> Floats:
     """Ridge regression under absolute error, by reweighting from `start`."""
-    weights = start
+    weights = start.copy()
     for _ in range(turns):
         weighted = terms.T * (weight / (np.abs(target - terms @ weights) + 0.01))
-        weights = np.linalg.solve(weighted @ terms + np.diag(penalty), weighted @ target)
+        weights[:] = np.linalg.solve(weighted @ terms + np.diag(penalty), weighted @ target)
     return weights
 
 

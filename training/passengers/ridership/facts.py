@@ -45,7 +45,7 @@ def _calendar_facts(days: Ints, calendar: Calendar) -> pd.DataFrame:
         {
             "working": working,
             "weekday": calendar.weekday(days),
-            "day_of_year": pd.to_datetime(days, unit="D").dayofyear,
+            "day_of_year": pd.to_datetime(days, unit="D").day_of_year,
             "holiday": holiday,
             "in_break": in_break,
             "spell_length": length,

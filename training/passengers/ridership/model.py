@@ -76,5 +76,7 @@ def _fit_rule(daily: pd.DataFrame, method: Method, country: str | None) -> Defau
         return WEEKLY_ARIMA.fit(passengers)
     if method is Method.LAST_WEEK:
         return None
-    fit = {Method.DEFAULT: Default.fit, Method.PAPER: Trees.boosted, Method.FOREST: Trees.forest}[method]
-    return fit(passengers, day_facts(daily, country))
+    facts = day_facts(daily, country)
+    if method is Method.DEFAULT:
+        return Default.fit(passengers, facts)
+    return Trees.boosted(passengers, facts) if method is Method.PAPER else Trees.forest(passengers, facts)

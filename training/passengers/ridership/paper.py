@@ -1,5 +1,6 @@
 """Boosting with a forest's sampling of rows and features (Ding et al.), and the forest it is set against."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import Self
 
@@ -30,7 +31,7 @@ class Tried(Strict):
 
 class Trees(Strict):
     trees: str
-    searched: list[Tried] = []
+    searched: Sequence[Tried] = ()
 
     @classmethod
     def boosted(cls, passengers: Floats, facts: Facts) -> Self:

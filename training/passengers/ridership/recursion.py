@@ -13,7 +13,7 @@ NextDay = Callable[[Floats, Ints], Floats]  # from the days before each of some 
 def lagged(values: Floats, days: Ints) -> Floats:
     """The values before each day, newest first, NaN before the table begins."""
     padded = np.concatenate([np.full(LAG_DAYS, np.nan), values])
-    return padded[days[:, None] + np.arange(LAG_DAYS)[::-1]]
+    return np.take(padded, days[:, None] + np.arange(LAG_DAYS)[::-1])
 
 
 def recurse(next_day: NextDay, values: Floats, origins: Ints, steps: int) -> Floats:

@@ -96,7 +96,7 @@ def _published(trial: Trial, rule: Trees) -> list[Section]:
     trees, figure = open_trees(rule.trees), new_figure()
     curve, bars = figure.subplots(1, 2)
     starts = np.arange(0, min(ROUNDS, trees.num_trees()), 20)
-    missed = np.cumsum([predict_trees(trees, features, start, 20) for start in starts], axis=0) - counts
+    missed = np.cumsum([predict_trees(trees, features, int(start), 20) for start in starts], axis=0) - counts
     for label, rows in (("training days", trained), ("test days", ~trained)):
         if rows.any():
             curve.plot(starts + 20, np.sqrt((missed[:, rows] ** 2).mean(axis=1)), label=label)
@@ -106,11 +106,11 @@ def _published(trial: Trial, rule: Trees) -> list[Section]:
     gains = pd.Series(trees.feature_importance("gain"), FEATURES).sort_values()
     bars.barh(gains.index, 100 * gains / (gains.sum() or 1))
     bars.set(xlabel="share of the gain, %")
-    rows = pd.DataFrame(features[trained], columns=list(FEATURES)).assign(passengers=counts[trained])
+    days = pd.DataFrame(features[trained], columns=list(FEATURES)).assign(passengers=counts[trained])
     searched = pd.DataFrame(tried.model_dump() for tried in rule.searched).sort_values("rmse")
     return [
         Section(
-            "The paper's features: Pearson correlation on the training days", figure=_heat_map(rows.corr())
+            "The paper's features: Pearson correlation on the training days", figure=_heat_map(days.corr())
         ),
         Section(
             "The paper's search",

@@ -1,0 +1,102 @@
+"""A timetable's passengers, as they reach the hall before each departure."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_agent.errors import HistoryError
+from edge_agent.forecasting.calendar import DAY_S
+from edge_agent.sensing.window import Floats, Ints
+from training.history.tables import Table
+from training.passengers.expected import STEP_S, Place
+from training.passengers.inputs import amounts, dates_of, parse_day
+from training.passengers.load_factor.choices import Days
+from training.passengers.load_factor.trains import ATTRIBUTES, LOAD_FACTOR_NAMES, read_load_factors
+
+MOST_SEATS = 10_000
+
+
+@dataclass(frozen=True)
+class Service:
+    """What the command line adds to a timetable."""
+
+    first: str | None
+    last: str | None
+    days: Days
+    seats: int | None
+    share: float
+    lead_min: int
+
+
+def boarding_steps(table: Table, place: Place, service: Service) -> tuple[Ints, Ints, Floats]:
+    """Each step's start, in UTC and on the local clock, and its entries."""
+    table = _of_zone(table, place.zone)
+    name = table.require("departure", *ATTRIBUTES["departure"])
+    clock, passengers = _filled(table, name, table.clock(name)), _passengers(table, service)
+    dated = dates_of(table) if table.find("date", "日期") else None
+    days = _running_days(table, dated, place, service)
+    times, local = place.steps(int(days[0]) - 1, int(days[-1]) + 1)
+    slots = np.clip(clock, 0, 2 * DAY_S - 1).astype(np.int64) // STEP_S * STEP_S
+    leaving, wall = np.zeros(len(times)), np.maximum.accumulate(local)  # an hour that comes twice counts once
+    for day in days:
+        rows = np.ones(len(table), bool) if dated is None else dated == day
+        np.add.at(leaving, np.searchsorted(wall, day * DAY_S + slots[rows]), passengers[rows])
+    # Arrivals rise from the start of the lead to its middle, and die away before the departure's step.
+    ahead = np.arange(max(round(service.lead_min * 60 / STEP_S), 1)) + 1
+    curve = np.minimum(ahead, ahead[::-1])
+    entries = np.correlate(np.append(leaving[1:], np.zeros(len(curve))), curve / curve.sum())
+    return times, local, np.asarray(entries, float)
+
+
+def _of_zone(table: Table, zone: str) -> Table:
+    if not (name := table.find("zone")):
+        return table
+    mine = np.array([text.lower() == zone.lower() for text in table.text(name)])
+    if not mine.any():
+        raise HistoryError(f"{table.path}: no train has {zone!r} in column {name!r}; check --zone")
+    return table.where(mine)
+
+
+def _passengers(table: Table, service: Service) -> Floats:
+    """Seats, times the load factor, times the share of them who board here."""
+    name = table.find("predicted_load_factor") or table.find("load_factor", *LOAD_FACTOR_NAMES)
+    if not name:
+        raise HistoryError(
+            f"{table.path}: has no predicted_load_factor; run edge-train load-factor predict on it"
+        )
+    passengers = _filled(table, name, read_load_factors(table, name))
+    for names, most, usual in (
+        (("seats", "capacity", "定员", "座位数"), MOST_SEATS, service.seats),
+        (("boarding_share",), 1, service.share),
+    ):
+        column = table.find(*names)
+        if not column and usual is None:
+            raise HistoryError(f"{table.path}: has no seats column; add one, or give --seats")
+        values = amounts(table, column, most) if column else np.full(len(table), np.nan)
+        values = np.where(np.isnan(values), np.nan if usual is None else usual, values)
+        passengers = passengers * _filled(table, column or "", values)
+    return passengers
+
+
+def _filled(table: Table, name: str, values: Floats) -> Floats:
+    if np.isnan(values).any():
+        raise table.fault(int(np.isnan(values).argmax()), name, "is empty; fill it or delete the row")
+    return values
+
+
+def _running_days(table: Table, dated: Ints | None, place: Place, service: Service) -> Ints:
+    if dated is not None:
+        first = parse_day(service.first) if service.first else int(dated.min())
+        last = parse_day(service.last) if service.last else int(dated.max())
+    elif service.first:
+        first, last = parse_day(service.first), parse_day(service.last or service.first)
+    else:
+        raise HistoryError(f"{table.path}: has no date column; say when the trains run with --from and --to")
+    days = place.days(first, last)
+    if service.days is not Days.ALL:
+        days = days[place.calendar.is_workday(days) == (service.days is Days.WORKING)]
+    if not days.size:
+        raise HistoryError(
+            f"{table.path}: --days {service.days} leaves none of the dates; widen --from and --to"
+        )
+    return days

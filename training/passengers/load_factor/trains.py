@@ -1,0 +1,97 @@
+"""A table of trains as the paper's eight attributes. Those that the table lacks are left out."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from edge_agent.errors import HistoryError
+from edge_agent.sensing.window import Floats, Ints
+from training.history.headings import bracketed
+from training.history.tables import Table
+from training.passengers.inputs import amounts
+
+ATTRIBUTES = {
+    "type": ("train type", "line", "route", "列车类型", "车型", "线路"),
+    "departure": ("departure time", "departs", "dep", "始发时间", "发车时间", "开车时间"),
+    "arrival": ("arrival time", "arrives", "arr", "终到时间", "到达时间"),
+    "stops": ("number of stops", "stop count", "停站个数", "停站数"),
+    "distance_km": ("distance", "distance_mi", "km", "里程", "运行里程"),
+    "duration_min": ("duration", "duration_h", "running time", "运行时间", "运行时长", "历时"),
+    "origin_daily_passengers": ("origin passengers", "始发站日均发送人数", "始发站等级"),
+    "destination_daily_passengers": ("destination passengers", "终到站日均发送人数", "终到站等级"),
+}
+CLOCKS = ("departure", "arrival")
+LOAD_FACTOR_NAMES = ("occupancy rate", "客座率", "上座率")
+HIGHEST_LOAD_FACTOR = 5
+MOST_TRAINS = 100_000
+
+
+def read_attributes(table: Table) -> pd.DataFrame:
+    """The type as text, clock times in hours, and the rest as numbers; NaN where a cell is empty."""
+    if len(table) > MOST_TRAINS:
+        raise HistoryError(
+            f"{table.path}: has over {MOST_TRAINS:,} trains; average each train's days into a row"
+        )
+    names = {role: table.find(role, *aliases) for role, aliases in ATTRIBUTES.items()}
+    trains = pd.DataFrame({role: _column(table, role, name) for role, name in names.items() if name})
+    trains = trains.loc[:, trains.replace("", np.nan).notna().any()]
+    if trains.empty:
+        why = f"none of {table.listed()} describes a train"
+        raise HistoryError(f"{table.path}: {why}; name columns, or give --column, as {', '.join(ATTRIBUTES)}")
+    return trains
+
+
+def read_load_factors(table: Table, name: str) -> Floats:
+    """As shares of the seats, whether written 0.85, 85 % or, under a heading that says %, 85."""
+    values = table.numbers(name)
+    if "%" in name.replace("％", "%") and "%" not in table.quantities(name, lambda _: False).units:
+        values = values / 100
+    if (wrong := (values < 0) | (values > HIGHEST_LOAD_FACTOR)).any():
+        why = "is not a share of the seats, such as 0.85; if these are percentages, end the heading in (%)"
+        raise table.fault(int(wrong.argmax()), name, why)
+    return values
+
+
+def read_known(table: Table) -> tuple[Table, pd.DataFrame, Floats]:
+    """The rows that have a load factor, their attributes, and the load factors."""
+    name = table.require("load_factor", *LOAD_FACTOR_NAMES)
+    loads = read_load_factors(table, name)
+    if np.isnan(loads).all():
+        raise HistoryError(f"{table.path}: column {name!r} is empty; fill it for the trains that have run")
+    table = table.where(~np.isnan(loads))
+    return table, read_attributes(table), loads[~np.isnan(loads)]
+
+
+def train_numbers(table: Table) -> Ints:
+    """Trains numbered in order of appearance. The rows of one train share a number."""
+    name = table.find("train", "train id", "train number", "车次")
+    names = [text or row for row, text in enumerate(table.text(name))] if name else range(len(table))
+    return np.asarray(pd.factorize(np.array(names, object))[0], np.int64)
+
+
+def with_predictions(table: Table, predictions: pd.DataFrame) -> pd.DataFrame:
+    """The table as it was written, then the new columns. Those of an earlier run are dropped."""
+    kept = [name for name in table.names if name not in (*predictions.columns, "abstained")]
+    return pd.DataFrame({name: table.text(name) for name in kept}).join(predictions)
+
+
+def _column(table: Table, role: str, name: str) -> Floats | list[str]:
+    if role == "type":
+        return table.text(name)
+    if role in CLOCKS:
+        return table.clock(name) / 3600 % 24
+    if role == "duration_min" and any(":" in text for text in table.text(name)):
+        return table.clock(name) / 60
+    unit = " ".join([*bracketed(name), name.rpartition("_")[2]]).lower()
+    if role == "duration_min" and re.search(r"\b(h|hrs?|hours?|小时)\b", unit):
+        return 60 * amounts(table, name)
+    if role == "distance_km" and re.search(r"\bmi(les)?\b", unit):
+        return 1.609344 * amounts(table, name)
+    return amounts(table, name)
+
+
+def type_keys(trains: pd.DataFrame) -> list[str]:
+    """Types compare without letter case or extra spaces."""
+    types = trains["type"] if "type" in trains else [""] * len(trains)
+    return [" ".join(text.casefold().split()) for text in types]
