@@ -35,7 +35,7 @@ class Receiver:
     sequence: int = -1
     retired: set[str] = field(default_factory=set)
 
-    def receive(self, payload: bytes, retained: bool, now: float, wall: float | None) -> None:
+    def receive(self, payload: bytes | bytearray, retained: bool, now: float, wall: float | None) -> None:
         """Raises ValueError, and changes nothing, if the message must not be obeyed."""
         if retained:
             raise ValueError("retained, so of unknown age")

@@ -72,11 +72,17 @@ def _temperatures(limits: Limits, step: Allowed, wanted: Setpoint, previous: Set
     # Heating goes first, and leaves cooling a value that it can reach.
     heating = _within(_reach(last_heating, rate), heating)
     heating = _within((-math.inf, _reach(last_cooling, rate)[1] - gap), heating)
-    heating = _within((low, high - gap), heating)
+    # Cooling to the band's foot pushes heating below it by the gap, and the same holds at the top.
+    foot = (
+        clip(wanted.cooling_setpoint - gap, (low - gap, low))
+        if math.isfinite(wanted.cooling_setpoint)
+        else low
+    )
+    heating = _within((foot, high), heating)
     heat = _settle(wanted.heating_setpoint, last_heating, heating, heating[0], limits.deadband_k)
 
     cooling = _within((heat + gap, math.inf), step.cooling)
-    cooling = _within((low + gap, high), _within(_reach(last_cooling, rate), cooling))
+    cooling = _within((low, high), _within(_reach(last_cooling, rate), cooling))
     return heat, _settle(wanted.cooling_setpoint, last_cooling, cooling, cooling[1], limits.deadband_k)
 
 

@@ -1,16 +1,13 @@
-"""Turns readings into the loads that caused them, through the zone's balances."""
+"""Turns readings into the loads that caused them, which the cascade then forecasts."""
 
-import numpy as np
-
-from edge_agent.control.presets import OUTDOOR_CO2_PPM
+from edge_agent.control.balances import Balances, Inputs
 from edge_agent.control.zone_model import ZoneModel
 from edge_agent.sensing.window import Window
 
-LOADS = ("heat_load", "co2_load")  # kW and ppm an hour
+LOADS = ("heat_load", "co2_load")  # in kW, and in ppm an hour
 
 
 def with_loads(model: ZoneModel, window: Window) -> Window:
-    co2 = window["co2"]
-    rise = np.diff(co2, prepend=np.nan) * 3600 / window.step_s
-    removed = (model.air_changes * window["ventilation"] + model.leakage) * (co2 - OUTDOOR_CO2_PPM)
-    return window.with_series({"co2_load": rise + removed})
+    balances = Balances(model, Inputs(window))
+    crowd = {"co2_load": balances.crowd} if model.co2 else {}
+    return window.with_series({"heat_load": balances.heat_load, **crowd})

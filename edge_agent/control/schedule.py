@@ -27,6 +27,9 @@ class Schedule:
     def band(self) -> Floats:
         return np.where(self.is_open[:, None], self.open_band, self.closed_band)
 
+    def at(self, steps: Ints) -> "Schedule":
+        return Schedule(*(column[steps] for column in vars(self).values()))
+
 
 def schedule(settings: ControlSettings, calendar: Calendar, times: Ints, length_s: int) -> Schedule:
     """A step counts as open if the zone is open for any part of it."""

@@ -1,0 +1,185 @@
+"""The cheapest way through the blocks ahead, as a linear programme about a simulated path.
+
+Products such as airflow × temperature are replaced by their tangents on that path. Comfort limits
+are soft, so a plan always exists; their prices scale with the zone's size and tariff.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge_agent.control.dynamics import Moment
+from edge_agent.control.linear import Given, Programme, Variable
+from edge_agent.control.moist_air import LATENT_K_PER_G, dew_point, water
+from edge_agent.control.muggy import MUGGY_MARGIN_K
+from edge_agent.control.situation import Situation
+from edge_agent.control.zone_model import LEAST_COIL_DROP_K, DustName
+from edge_agent.sensing.channels import CHANNELS
+from edge_agent.sensing.window import Floats
+
+# In units of what it costs, at the mean price, to warm the zone's air by 1 K with a resistor.
+MISSING_HEAT_PRICE = 40.0  # for each such kelvin that the plant cannot give
+CO2_PRICE = 1.0  # a ppm·h
+DUST_PRICE = 1.0  # an hour at twice the limit
+MUGGY_PRICE, MUGGY_OVERDRAFT_PRICE = 0.1, 12.0  # a K·h within its allowance, and beyond it
+FAN_KNOTS = np.array([-1, -0.15, -0.04, 0.04, 0.15, 0.35, 1])  # about the path's ventilation
+DUST_SIGMAS = 2.0
+DUST_WATCHED = 0.6  # dust below this share of its limit is left out, for speed
+
+
+@dataclass(frozen=True)
+class Solution:
+    temperature: Floats
+    ventilation: Floats
+    plant_heat: Floats
+    co2: Floats
+    water: Floats
+    dusty: Floats  # how far dust is over its limit, as a share of it; negative if under
+
+
+class Economics:
+    def __init__(self, now: Situation, path: list[Moment], muggy_allowance_kh: float) -> None:
+        self.now, self.model, self.hours = now, now.model, now.horizon.hours
+        self.programme = Programme(self.hours.size)
+        self.temperatures, _, self.co2s, self.waters, self.airflows, plant_heat = np.array(path).T
+        self.cooled = np.maximum(-plant_heat, 0)
+        self.exchange = now.model.air.changes * self.airflows + now.leakage
+        # Costs are counted in the unit above. Free hours keep a token price, so nothing is wasted in them.
+        mean_price = float(np.average(now.horizon.price, weights=self.hours)) or 1.0
+        self.per_kw = (
+            self.hours * np.maximum(now.horizon.price / mean_price, 0.01) / now.model.heat.air_kwh_per_k
+        )
+        self.open_hours = self.hours * now.horizon.schedule.is_open
+        self.allowance_kh = muggy_allowance_kh
+
+    def solve(self) -> Solution:
+        programme, zeros = self.programme, np.zeros(self.hours.size)
+        ventilation = self._fan()
+        temperature, heating, cooling = self._heat(ventilation)
+        co2 = self._co2(ventilation) if self.model.co2 else None
+        moisture = self._water(ventilation, temperature, cooling) if self.model.moisture else None
+        dusts = [dust for name in self.model.dust if (dust := self._dust(name, ventilation))]
+        programme.solve()
+        return Solution(
+            programme[temperature],
+            programme[ventilation],
+            programme[heating] - programme[cooling],
+            programme[co2] if co2 else zeros,
+            programme[moisture] if moisture else zeros,
+            np.max([zeros - 1, *(programme[dust] / most - 1 for dust, most in dusts)], axis=0),
+        )
+
+    def _fan(self) -> Variable:
+        """The fan's curve as chords, which are shortest near the path."""
+        ahead = self.now.outlook
+        knots = (self.airflows + FAN_KNOTS[:, None]).clip(
+            ahead.ventilation_least, np.maximum(ahead.ventilation_most, ahead.ventilation_least)
+        )
+        widths = np.diff(knots, axis=0)
+        slopes = np.diff(self.model.machines.fan(knots), axis=0) / np.maximum(widths, 1e-9) * self.per_kw
+        rest = [(0.0, width, slope) for width, slope in zip(widths[1:], slopes[1:], strict=True)]
+        return self.programme.variable((knots[0], knots[1], slopes[0]), *rest)
+
+    def _coil(self) -> tuple[Floats, Floats, Floats]:
+        """Water removed, in kW of the same air's cooling a g/kg: for each kW, g/kg and kelvin more."""
+        machines = self.model.machines
+        drop = self.temperatures - machines.coil_c
+        wet, usable_drop = self.waters > machines.coil_water, np.maximum(drop, LEAST_COIL_DROP_K)
+        per_kw = wet * (self.waters - machines.coil_water) / usable_drop
+        per_water = wet * self.cooled / usable_drop
+        return per_kw, per_water, -per_kw * per_water * (drop > LEAST_COIL_DROP_K)
+
+    def _heat(self, ventilation: Variable) -> tuple[Variable, Variable, Variable]:
+        now, heat, programme = self.now, self.model.heat, self.programme
+        outdoor, (per_kw, _, per_kelvin) = now.outlook.outdoor, self._coil()
+        heating_cop, cooling_cop = self.model.machines.cops(outdoor)
+        cooling_price, latent = self.per_kw / cooling_cop, 1 + LATENT_K_PER_G * per_kw
+        missing = self.hours * MISSING_HEAT_PRICE / heat.air_kwh_per_k
+        # A thermostat cannot reheat, so the plan must not dry the air that way.
+        may_heat = (self.cooled == 0) & (now.outlook.outdoor_water < water(now.settings.limits.dew_point_c))
+        heating = programme.variable((0, now.outlook.heating_most * may_heat, self.per_kw / heating_cop))
+        cooling = programme.variable((0, now.outlook.cooling_most / latent, cooling_price * latent))
+        shortfall = programme.variable((0, np.inf, missing), (-np.inf, 0, -missing))
+        temperature = programme.variable((*now.reach, cooling_price * LATENT_K_PER_G * per_kelvin))
+        mass = programme.variable((-np.inf, np.inf, 0))
+
+        outward = heat.envelope_kw_per_k + heat.air_kwh_per_k * self.exchange
+        vented = heat.air_kwh_per_k * self.model.air.changes * (self.temperatures - outdoor)
+        flows: list[tuple[Variable, Given]] = [
+            (temperature, outward + heat.mass_kw_per_k),
+            (mass, -heat.mass_kw_per_k),
+            (ventilation, vented),
+            (heating, -1),
+            (cooling, 1),
+            (shortfall, 1),
+        ]
+        gains = now.outlook.heat_load + outward * outdoor + vented * self.airflows
+        programme.balance(
+            temperature, now.hall.temperature, heat.air_kwh_per_k * heat.furnishing / self.hours, flows, gains
+        )
+        follows = [(mass, 1.0), (temperature, heat.mass_outdoor_share - 1)]
+        programme.balance(
+            mass, now.hall.mass, heat.mass_lag_h / self.hours, follows, heat.mass_outdoor_share * outdoor
+        )
+        return temperature, heating, cooling
+
+    def _co2(self, ventilation: Variable) -> Variable:
+        most = np.minimum(self.now.co2_most, CHANNELS["co2"].high)
+        co2 = self.programme.variable((-np.inf, most, 0), (0, np.inf, CO2_PRICE * self.hours))
+        vented = self.model.air.changes * self.co2s
+        gains = self.now.outlook.crowd + vented * self.airflows
+        self.programme.balance(
+            co2, self.now.hall.co2, 1 / self.hours, [(co2, self.exchange), (ventilation, vented)], gains
+        )
+        return co2
+
+    def _water(self, ventilation: Variable, temperature: Variable, cooling: Variable) -> Variable:
+        now, programme, size = self.now, self.programme, self.model.heat.air_kwh_per_k
+        outdoor, (per_kw, per_water, per_kelvin) = now.outlook.outdoor_water, self._coil()
+        price = self.per_kw / self.model.machines.cops(now.outlook.outdoor)[1] * LATENT_K_PER_G * per_water
+        most = float(water(now.settings.limits.dew_point_c - MUGGY_MARGIN_K))
+        kelvin_hours = self.open_hours * (dew_point(most + 3) - dew_point(most)) / 3
+        moisture = programme.variable((-np.inf, most, price), (0, np.inf, price + MUGGY_PRICE * kelvin_hours))
+        vented = self.model.air.changes * (self.waters - outdoor)
+        flows: list[tuple[Variable, Given]] = [
+            (moisture, self.exchange + per_water / size),
+            (ventilation, vented),
+            (cooling, per_kw / size),
+            (temperature, per_kelvin / size),
+        ]
+        tangent = (per_water * self.waters + per_kelvin * self.temperatures) / size + vented * self.airflows
+        programme.balance(
+            moisture,
+            now.hall.water,
+            1 / self.hours,
+            flows,
+            now.water_load + self.exchange * outdoor + tangent,
+        )
+        overdraft = programme.variable(
+            (0, np.where(np.arange(self.hours.size), 0, np.inf), MUGGY_OVERDRAFT_PRICE)
+        )
+        programme.total([(moisture.columns[1], kelvin_hours), (overdraft.columns[0], -1)], self.allowance_kh)
+        return moisture
+
+    def _dust(self, name: DustName, ventilation: Variable) -> tuple[Variable, float] | None:
+        now, dust, air = self.now, self.model.dust[name], self.model.air
+        limit: float = getattr(now.settings.limits, name)
+        outdoor = now.outlook.outdoor_dust if dust.follows_outdoor else 1.0
+        level, missed = now.dust(name)
+        gains = outdoor * dust.leak_share * now.leakage + dust.crowd * now.outlook.crowd + missed
+        supplied, loss = outdoor * dust.supply_share * air.changes, self.exchange + dust.settling
+        levels = [level]
+        for hours, gain, rate in np.column_stack(
+            [self.hours, gains + supplied * self.airflows, loss]
+        ).tolist():
+            levels.append((levels[-1] + hours * gain) / (1 + hours * rate))
+        if max(*levels, float(np.max(supplied)) / air.changes) < DUST_WATCHED * limit:
+            return None
+        most = limit * max(1 - DUST_SIGMAS * dust.error, 0.7)
+        variable = self.programme.variable(
+            (-np.inf, most, 0), (0, np.inf, DUST_PRICE / limit * self.open_hours)
+        )
+        diluted = air.changes * np.array(levels[1:])
+        flows = [(variable, loss), (ventilation, diluted - supplied)]
+        self.programme.balance(variable, level, 1 / self.hours, flows, gains + diluted * self.airflows)
+        return variable, most
