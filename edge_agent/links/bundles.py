@@ -23,6 +23,7 @@ class Record:
     format: int = 1
     served: list[str] = field(default_factory=list)  # where the link has pointed, oldest first
     rolled_back_at: float | None = None
+    pruned: bool = False  # whether older versions served before these
 
     def paused_until(self, now: float) -> float | None:
         """A retrained copy of what was just rolled back would win again, so promotion waits."""
@@ -71,8 +72,9 @@ def promote(bundle: Path, files: Mapping[str, bytes], version: str, seen: Record
         for name, content in files.items():
             _write(folder / name, content)
         _sync(folder)
+        pruned = len(served) >= KEPT_VERSIONS or (record.pruned and bool(served))
         served = [*served, _link_text(folder)][-KEPT_VERSIONS:]
-        _save(versions, Record(served=served))
+        _save(versions, Record(served=served, pruned=pruned))
         _point(bundle, served[-1], adopted)
         _prune(versions, served)
 
@@ -89,6 +91,8 @@ def roll_back(bundle: Path, now: float) -> str:
             raise nothing
         *earlier, _ = _up_to_current(bundle, record)
         earlier = [target for target in earlier if (bundle.parent / target / "manifest.json").is_file()]
+        if not earlier and record.pruned:
+            raise BundleError(f"{bundle} is the oldest version kept; delete that link to serve the baseline")
         _save(versions, replace(record, rolled_back_at=now))
         if not earlier:
             bundle.unlink()

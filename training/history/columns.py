@@ -72,6 +72,9 @@ class Columns:
         found = (choice.among(self.names) for choice in self.choices if choice.role == role)
         return next(filter(None, found), None)
 
+    def leaves_out(self, role: str) -> bool:
+        return Choice(role, "") in self.choices
+
     def find(self, role: str, *aliases: str) -> str | None:
         """The column chosen for this role, or else the one with its name or one of these."""
         if chosen := self.chosen(role):

@@ -14,7 +14,7 @@ _MONTHS = (
     "jan|ene", "feb|f[eé]v", "mar|m[aä]r|mrz", "apr|avr|abr", "ma[yi]", "jun|juin",
     "jul|juil", "aug|ao[uû]|ago", "sep", "o[ck]t", "nov", "d[eé][cz]|dic",
 )  # fmt: skip
-_WEEKDAY = re.compile(r"(星期|周)[一二三四五六日天]|\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\b(at|of)\b")
+_WEEKDAY = re.compile(r"(星期|周)[一二三四五六日天]|\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\b(at?|of)\b")
 _FILLER = re.compile(r"(?<=\d)(st|nd|rd|th|t$)|[年月日号]")
 _CLOCK = re.compile(
     r"(?P<half>上午|下午|凌晨|早上|晚上)?\s*(?P<hour>\d{1,2})"

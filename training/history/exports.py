@@ -11,7 +11,7 @@ from training.history.headings import parse_choices
 from training.history.limits import MOST_BYTES, MOST_ROWS
 from training.history.names import meaning_of
 from training.history.tables import read_table
-from training.history.zones import Place
+from training.history.zones import OtherZoneError, Place
 
 ROLES = (*CHANNELS, "time", "date", "zone", "series", "value", "unit")
 
@@ -31,6 +31,7 @@ def read_exports(
             f"{paths[-1]}: over the limit of {MOST_BYTES >> 20} MB in all; export a shorter period"
         )
     blocks: list[Block] = []
+    others: list[OtherZoneError] = []
     rows, unmet = 0, [choice for choice in choices if choice.text]
     for path in dict.fromkeys(paths):
         table = read_table(path, columns, measured=meaning_of)
@@ -38,9 +39,16 @@ def read_exports(
             raise HistoryError(
                 f"{path}: over the limit of {MOST_ROWS:,} rows in all; export a shorter period"
             )
-        found, names = extract(table, timezone, place, account)
+        try:
+            found, names = extract(table, timezone, place, account)
+        except OtherZoneError as error:
+            others.append(error)
+            continue
         blocks += found
         unmet = [choice for choice in unmet if not choice.among(names)]
+    if others and not blocks:
+        raise others[0]
+    account.warnings += [f"skipped {error}" for error in others]
     if unmet:
         raise HistoryError(
             f"{paths[-1]}: --column {unmet[0].role}={unmet[0].text} names none of {table.listed()}"

@@ -16,7 +16,7 @@ from training.history.headings import bare
 from training.history.matching import match_channels
 from training.history.names import meaning_of
 from training.history.table import Table
-from training.history.zones import Place, check_one_series, keep_zone
+from training.history.zones import Place, check_no_second_pass, check_one_series, keep_zone
 
 VALUE_NAMES = ("state", "reading", "val", "presentvalue", "值", "数值", "监测值", "测量值", "数据")
 SERIES_NAMES = (
@@ -60,6 +60,7 @@ def extract(
         times = own.in_utc(timezone)
         check_one_series(table, rows, times, used | set(time_columns), place)
         _check_times_of_day(table, own.seconds)
+        check_no_second_pass(table, rows, times, next(iter(series.values()))[0])
         if (skipped := np.isnan(times)).any():
             account.warnings.append(
                 f"{table.path}, line {table.lines[rows[skipped.argmax()]]}: dropped {skipped.sum()} rows at "

@@ -41,7 +41,7 @@ def read_sheet(path: Path, measured: Callable[[str], object]) -> Sheet:
     try:
         if data.startswith(WORKBOOK_MARKS):
             return _parse(path, workbook_text(path, data), measured, from_workbook=True)
-        data = _as_utf8(path, data)
+        data = _unwrapped(_as_utf8(path, data))
         return _parse(path, data, measured, from_workbook=False)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise HistoryError(f"{path}: not a table ({error}); look for a quote that is never closed") from None
@@ -52,6 +52,13 @@ def _as_utf8(path: Path, data: bytes) -> bytes:
     if text is None:
         raise HistoryError(f"{path}: not text; save it as CSV (UTF-8) or as an .xlsx workbook")
     return (data if text.encoding == "utf_8" else str(text).encode()).rstrip(b"\x1a\0")
+
+
+def _unwrapped(data: bytes) -> bytes:
+    """A spreadsheet that took each line for one cell has put quotes round it."""
+    if not re.match(rb'(?:\xef\xbb\xbf)?(?:"(?=.*[,;\t])(?:[^"\n]|"")*"\r?\n){2}', data[:SAMPLE_BYTES]):
+        return data
+    return re.sub(rb'(?m)^(?:\xef\xbb\xbf)?"(.*)"(?=\r?$)', lambda line: line[1].replace(b'""', b'"'), data)
 
 
 def _parse(path: Path, data: bytes, measured: Callable[[str], object], from_workbook: bool) -> Sheet:

@@ -1,15 +1,18 @@
 """Giving each channel its column, or its series in a long table. A doubt is a message, never a guess."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from edge_agent.errors import HistoryError
 from edge_agent.sensing.channels import CHANNELS
 from training.history.columns import ambiguous
 from training.history.headings import squashed
 from training.history.names import Meaning, meaning_of, unit_in, words_of
 from training.history.table import Table
+from training.history.units import find_unit
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Match:
 
 def match_channels(table: Table, names: Sequence[str], zone: str | None) -> dict[str, Match]:
     matches = {}
-    left_out = {choice.role for choice in table.choices if not choice.text}
+
     for choice in table.choices:
         if choice.role in CHANNELS and (found := choice.among(names)):
             matches[choice.role] = Match(found[0], found[1] or unit_in(found[0], choice.role), chosen=True)
@@ -29,14 +32,27 @@ def match_channels(table: Table, names: Sequence[str], zone: str | None) -> dict
     meanings = {name: meaning for name in names if name not in taken and (meaning := meaning_of(name))}
     candidates = defaultdict(list)
     for name, meaning in _of_zone(meanings, zone).items():
-        if meaning.channel not in matches and meaning.channel not in left_out:
+        if meaning.channel not in matches and not table.leaves_out(meaning.channel):
             candidates[meaning.channel].append(name)
     for channel, rivals in candidates.items():
         rivals = [name for name in rivals if not meanings[name].weak] or rivals
         if len(rivals) > 1:
             raise ambiguous(table.path, channel, rivals)
         matches[channel] = Match(rivals[0], meanings[rivals[0]].unit)
+    _check_degrees(table, matches)
     return {channel: matches[channel] for channel in CHANNELS if channel in matches}
+
+
+def _check_degrees(table: Table, matches: dict[str, Match]) -> None:
+    """Beside a column in Fahrenheit, 35 with no unit may be a frost or a heat wave."""
+    degrees = {channel: match for channel, match in matches.items() if CHANNELS[channel].unit == "°C"}
+    if any((unit := find_unit(name, match.unit)) and unit.name == "°F" for name, match in degrees.items()):
+        for channel, match in degrees.items():
+            if not match.unit:
+                option = shlex.quote(f"{channel}={match.name}:F")
+                raise HistoryError(
+                    f"{table.path}: {match.name!r} has no unit, beside °F; say --column {option}, or with :C"
+                )
 
 
 def _of_zone(meanings: dict[str, Meaning], zone: str | None) -> dict[str, Meaning]:

@@ -140,5 +140,6 @@ def cast_into(cells: pa.Array, values: Floats) -> bool:
         part = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return False
-    values[: len(part)] = np.where(np.isinf(part), np.nan, part)
+    values[: len(part)] = part
+    values[: len(part)][np.isinf(part)] = np.nan
     return True

@@ -84,9 +84,8 @@ def _counted(cells: pa.ChunkedArray) -> Stamps:
     """Unix time in any unit, a spreadsheet's day number, or digits such as 202607130805."""
     numbers = pc.replace_substring(cells, ",", ".").cast(pa.float64()).to_numpy()
     usual, bare = float(np.median(numbers)), np.full(len(cells), np.nan)
-    rounded = pc.index(pc.match_substring_regex(cells, r"^\d([.,]\d{1,5})?[eE]"), True).as_py()
-    if rounded >= 0 and len(pc.unique(cells)) < max(2, len(cells) / 2):
-        raise BadDateError(rounded, "was rounded by a spreadsheet; use the file as it was exported")
+    if pc.mean(pc.match_substring_regex(cells, r"^\d([.,]\d{1,5})?[eE]").cast(pa.int8())).as_py() > 0.5:
+        raise BadDateError(0, "was rounded by a spreadsheet; use the file as it was exported")
     if 20_000 < usual < 80_000:
         return Stamps(np.round((numbers - SERIAL_OF_1970) * DAY_S), bare)
     if len(digits := f"{usual:.0f}") in (8, 10, 12, 14) and digits[:2] in ("19", "20"):

@@ -4,6 +4,7 @@ import contextlib
 import re
 import shlex
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pyarrow.compute as pc
@@ -17,8 +18,23 @@ from training.history.headings import DATE_NAMES, TIME_NAMES, bare
 from training.history.numbers import plain
 from training.history.stamps import Stamps, parse_clocks, parse_stamps
 
+DATE_PARTS = (("year", "年"), ("month", "月"), ("day", "日"), ("hour", "时"), ("minute", "分"))
+
 
 class Table(Columns):
+    def with_joined_date(self) -> "Table":
+        """Where year, month, day, hour and minute have a column each, they become one of stamps."""
+        parts = [[name for name in self.names if bare(name) in spellings] for spellings in DATE_PARTS]
+        found = [names[0] for names in takewhile(bool, parts)]
+        others = {name: cells for name, cells in self.cells.items() if name not in found}
+        if len(found) < 3 or any(bare(name) in TIME_NAMES and not self._is_clock(name) for name in others):
+            return self
+        pieces = [self.texts(found[0])]
+        for mark, name in zip("-- :", found[1:], strict=False):
+            pieces += [mark, self.texts(name)]
+        stamps = pc.binary_join_element_wise(*pieces, ":00" if len(found) == 4 else "", "")
+        return replace(self, cells={"date" if len(found) == 3 else "time": stamps} | others)
+
     def time_columns(self) -> list[str]:
         """The column of stamps, or those of the date and the time of day."""
         chosen = {role: found[0] for role in ("time", "date") if (found := self.chosen(role))}
@@ -32,7 +48,7 @@ class Table(Columns):
             raise HistoryError(f"{self.path}: no date among {self.listed()}; say --column time=NAME")
         date = self._only("time", [name for name in dates if bare(name) not in DATE_NAMES] or dates)
         clocks = [name for name in clocks if name in chosen.values()] or clocks
-        whole = re.search(r"(?<!00):\d\d(?!:00)|\d{10}", self._first(date)) and bare(date) not in DATE_NAMES
+        whole = re.search(r":\d\d|\d{10}", self._first(date)) and bare(date) not in DATE_NAMES
         return [date] if whole or not clocks else [date, self._only("time", clocks)]
 
     def _first(self, name: str) -> str:

@@ -52,7 +52,7 @@ def read_table(
         table.notes.append(f"{path}, line {sheet.lines[row]}: skipped a footer")
     if not keep.any():
         raise HistoryError(f"{path}: there are no rows under the header; export it again")
-    return table.where(keep)
+    return table.where(keep).with_joined_date()
 
 
 def _unique(names: list[str]) -> list[str]:

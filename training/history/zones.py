@@ -36,6 +36,10 @@ DEVICE_NAMES = (
 MOST_SERIES = 1_000
 
 
+class OtherZoneError(HistoryError):
+    """The file holds no row of the zone that is wanted."""
+
+
 @dataclass
 class Place:
     """The zone that is wanted. `found` holds what each file's place columns said, to compare files."""
@@ -59,16 +63,17 @@ class Place:
 def keep_zone(table: Table, place: Place) -> Table:
     chosen = table.chosen("zone")
     zones = [chosen[0]] if chosen else [name for name in table.names if bare(name) in ZONE_NAMES]
-    if any(choice.role == "zone" and not choice.text for choice in table.choices):
+    if table.leaves_out("zone"):
         return table
-    places = zones + [name for name in table.names if bare(name) in PLACE_NAMES and name not in zones]
+    named = {found[0] for choice in table.choices if (found := choice.among(table.names))}
+    places = zones + [name for name in table.names if bare(name) in PLACE_NAMES and name not in named]
     for name in places + [name for name in table.names if bare(name) in DEVICE_NAMES]:
         texts, index = distinct(table.texts(name))
         wanted = np.array([place.matches(text) for text in texts[: MOST_SERIES * 100]] + [False])
         if wanted.any():
             table = table.where(wanted[np.minimum(index, len(wanted) - 1)])
         elif place.insisted and name in zones and any(texts):
-            raise HistoryError(
+            raise OtherZoneError(
                 f"{table.path}: column {name!r} has no zone {place.zone!r}, only {_some(texts)}"
             )
     for name in places:
@@ -89,7 +94,7 @@ def _check_one_place(table: Table, name: str, place: Place) -> None:
 
 def check_one_series(table: Table, rows: Ints, times: Floats, used: set[str], place: Place) -> None:
     """Raise if another column shows that these rows interleave several devices or places."""
-    if any(choice.role == "zone" and not choice.text for choice in table.choices):
+    if table.leaves_out("zone"):
         return
     others = [name for name in table.names if name not in used]
     repeats = bool(others) and not (times[1:] > times[:-1]).all() and len(pd.unique(times)) < 0.8 * len(times)
@@ -105,6 +110,22 @@ def check_one_series(table: Table, rows: Ints, times: Floats, used: set[str], pl
         together = (spans[1:, 0] < spans[:-1, 1]).any()
         if together and (is_device or frame.duplicated().mean() < 0.05):
             raise _several(table, name, texts, place)
+
+
+def check_no_second_pass(table: Table, rows: Ints, times: Floats, values: Floats) -> None:
+    """Raise if stamps come round again with other values, as on a 12-hour clock without AM and PM."""
+    if (times[1:] >= times[:-1]).all() or table.leaves_out("zone"):
+        return
+    order = np.argsort(times, kind="stable")
+    again = (np.diff(times[order]) == 0) & (np.diff(order) > 1) & (np.abs(np.diff(values[order])) > 0)
+    if again.sum() > max(2, len(times) / 5):
+        first, second = rows[order[again.argmax() :][:2]]
+        raise table.fault(
+            second,
+            table.time_columns()[-1],
+            f"repeats line {table.lines[first]} with other values, as many rows do; "
+            "export one zone with 24-hour times, or average them with --column zone=",
+        )
 
 
 def _several(table: Table, name: str, texts: list[str], place: Place) -> HistoryError:

@@ -1,0 +1,50 @@
+"""Reading what the agent has written to InfluxDB."""
+
+import json
+
+import numpy as np
+import pytest
+
+from edge_agent.config import load_config
+from edge_agent.errors import HistoryError
+from edge_agent.links.influx import Influx, Refused
+from tests.history.samples import START, saved
+from tests.servers import InfluxDB
+from training.history.load import load_history
+from training.history.options import Source
+
+ZONE = "候车厅 'A', \"east\"; DROP"
+
+
+def config_for(folder, url):
+    return saved(
+        folder,
+        '[station]\nname = "qinghe"\ntimezone = "Asia/Shanghai"\n[mqtt]\nurl = "mqtt://127.0.0.1"\n'
+        f'[influxdb]\nurl = "{url}"\nbucket = "station"\n'
+        + "".join(f'[[zones.{json.dumps(zone)}.sensors]]\ntopic = "t"\n' for zone in (ZONE, "hall", "new")),
+        "station.toml",
+    )
+
+
+def test_one_zone_is_read_in_pages_from_a_server_that_caps_its_answers(tmp_path):
+    tag = ZONE.replace(" ", "\\ ").replace(",", "\\,")
+    lines = [
+        f"reading,station={station},zone={zone} temperature={level + step / 1000},co2_count=5i "
+        f"{(START + 300 * step) * 1000}"
+        for station, zone, level in (("qinghe", tag, 20), ("qinghe", "hall", 30), ("other", tag, 10))
+        for step in range(700)
+        if step != 5
+    ]
+    lines.append(f"reading,station=qinghe,zone={tag} temperature=25 4070908800000")  # a clock set to 2099
+    with InfluxDB(tmp_path / "influxdb", "max-row-limit = 250") as server:
+        server.query("CREATE DATABASE station")
+        config = config_for(tmp_path, server.url)
+        Influx(load_config(config).influxdb).write("\n".join(lines).encode(), Refused())
+        window = load_history([], config=config, zone=ZONE).window
+        with pytest.raises(HistoryError, match="no readings of station 'qinghe', zone 'new'"):
+            load_history([], config=config, zone="new")
+    expected = np.where(np.arange(700) == 5, np.nan, 20 + np.arange(700) / 1000)
+    assert (window.start, window.step_s, list(window.series)) == (START, 300, ["temperature"])
+    np.testing.assert_array_equal(window["temperature"], expected)
+    with pytest.raises(HistoryError, match="run the agent first"):
+        load_history([], config=config, zone="hall", source=Source.STORE)
