@@ -44,6 +44,7 @@ FORMS = {
     "all quoted": "\n".join('"' + line.replace(",", '", "') + '"' for line in CLEAN.splitlines()),
     "whole rows quoted": "\n".join(f'"{line}"' for line in CLEAN.replace(",", ";").splitlines()),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace(";10", ";1.0"),
+    "mixed marks": CLEAN.replace(",", ";").replace(".", ",").replace(";10", ";1,0"),
     "quoted header": '"time";"temperature";"humidity";"co2"\n'
     + "\n".join(LINES).replace(",", ";").replace(".", ","),
     "trailing separators": HEADER + "\n" + ",\n".join(LINES) + ",\n",

@@ -51,3 +51,9 @@ def test_the_trial_is_later_than_all_training_and_long_enough(trained_steps):
 def test_an_outage_does_not_empty_the_trial():
     with_outage = HISTORY.slid_to(HISTORY.end + 30 * 86_400, HISTORY.steps + 30 * 288)
     assert trial_start(with_outage, None) == trial_start(HISTORY, None) < HISTORY.end - 86_400
+
+
+def test_narrower_bands_alone_do_not_win():
+    candidate = off_by(temperature=1)
+    rival = candidate.assign(p10=candidate["p10"] - 20, p90=candidate["p90"] + 20)
+    assert "only by its bands" in judge(candidate, rival, HISTORY).why

@@ -43,15 +43,17 @@ def trial_start(history: Window, trained_until: int | None) -> int | None:
 
 def judge(candidate: pd.DataFrame, rival: pd.DataFrame, history: Window) -> Verdict:
     """Compare two replays by pinball loss, which scores the band as well as the median."""
-    losses = pd.concat({"new": _losses(candidate, history), "old": _losses(rival, history)}, axis=1)
-    counts = losses.groupby("channel").count()
-    if lost := counts.index[counts["new"] < 0.9 * counts["old"]].tolist():
+    new, old = _losses(candidate, history), _losses(rival, history)
+    counts = old.groupby("channel").size()
+    new, old = new.align(old, join="inner", axis=0)
+    shared = new.groupby("channel").size().reindex(counts.index, fill_value=0)
+    if lost := counts.index[shared < 0.9 * counts].tolist():
         return Verdict(False, f"it leaves {', '.join(lost)} without forecasts")
-    means = losses.dropna().groupby("channel").mean()
-    if means.empty:
+    if new.empty:
         return Verdict(False, "no forecast could be scored")
     # A channel that never moves is forecast perfectly by both, and must count as a tie.
-    change = ((means["new"] + 1e-6) / (means["old"] + 1e-6) - 1).reindex(AIR).dropna()
+    ratios = (new.groupby("channel").mean() + 1e-6) / (old.groupby("channel").mean() + 1e-6)
+    change = ratios["pinball"].reindex(AIR).dropna() - 1
     figures = (
         f"loss {change.mean():+.1%} ({', '.join(f'{name} {part:+.1%}' for name, part in change.items())})"
     )
@@ -59,10 +61,12 @@ def judge(candidate: pd.DataFrame, rival: pd.DataFrame, history: Window) -> Verd
         return Verdict(False, f"{figures}, short of the {LEAST_GAIN:.0%} gain needed")
     if change.max() > MOST_LOSS:
         return Verdict(False, f"{figures}, but no channel may lose over {MOST_LOSS:.0%}")
+    if ratios["median"].mean() >= 1:
+        return Verdict(False, f"{figures}, but only by its bands, which the daemon calibrates anyway")
     return Verdict(True, figures)
 
 
-def _losses(replay: pd.DataFrame, history: Window) -> "pd.Series[float]":
+def _losses(replay: pd.DataFrame, history: Window) -> pd.DataFrame:
     """The loss of each forecast of an air channel whose outcome was measured."""
     replay = replay[replay["channel"].isin(AIR)]
     times = pd.to_datetime(replay["time"], utc=True).to_numpy("datetime64[s]").astype(np.int64)
@@ -74,4 +78,4 @@ def _losses(replay: pd.DataFrame, history: Window) -> "pd.Series[float]":
     errors = measured[:, None] - replay[list(QUANTILES)].to_numpy()
     loss = np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean(axis=1)
     keys = pd.MultiIndex.from_frame(replay[["channel", "issued_at", "time"]].astype({"channel": str}))
-    return pd.Series(loss, keys).dropna()
+    return pd.DataFrame({"pinball": loss, "median": np.abs(errors[:, 1])}, keys).dropna()

@@ -6,10 +6,10 @@ from enum import StrEnum
 from pathlib import Path
 
 from edge_agent.config import Config
+from edge_agent.cycle import Zone, load_zone
 from edge_agent.errors import BundleError, HistoryError
-from edge_agent.forecasting.bundle import Bundle, load_bundle
-from edge_agent.forecasting.calendar import DAY_S, Calendar
-from edge_agent.forecasting.forecaster import check_fits
+from edge_agent.forecasting.bundle import Bundle
+from edge_agent.forecasting.calendar import DAY_S
 from edge_agent.links import bundles
 from edge_agent.sensing.times import iso
 from training.environment.promotion import least_trial_steps, trial_start
@@ -67,7 +67,8 @@ def retrain(target: Target, round: Round, run: Runner) -> tuple[Status, str]:
     except NothingStoredError as error:
         return Status.WAITING, str(error)
     window = history.window.tail(target.site.station.history_days * DAY_S // history.window.step_s)
-    serving, rival = _serving(target.bundle, target.site.station.step_seconds, history.calendar)
+    settings, step_s = target.site.zones[target.zone], target.site.station.step_seconds
+    serving, rival = _serving(target.bundle, Zone(settings, history.calendar, step_s))
     trained_until = serving.manifest.trained_until if serving else None
     start = trial_start(window, trained_until)
     if start is None:
@@ -75,7 +76,7 @@ def retrain(target: Target, round: Round, run: Runner) -> tuple[Status, str]:
         return Status.WAITING, f"a trial needs {least_trial_steps(window.step_s)} steps with readings {since}"
     files = files_of(target.bundle) if serving else None
     try:
-        trial = run(Job(window, start, history.calendar, target.site.zones[target.zone], files, round.effort))
+        trial = run(Job(window, step_s, start, history.calendar, settings, files, round.effort))
     except HistoryError as error:  # too short to train on, as every new zone's is
         return Status.WAITING, str(error)
     outcome = f"{trial.version} against {rival}, from {iso(start)}: {trial.verdict.why}"
@@ -85,13 +86,12 @@ def retrain(target: Target, round: Round, run: Runner) -> tuple[Status, str]:
     return Status.PROMOTED, outcome
 
 
-def _serving(path: Path, step_s: int, calendar: Calendar) -> tuple[Bundle | None, str]:
+def _serving(path: Path, zone: Zone) -> tuple[Bundle | None, str]:
     """The bundle that the daemon would load, and its name."""
     if not path.exists():
         return None, "the baseline"
     try:
-        bundle = load_bundle(path)
-        check_fits(bundle, step_s, calendar)
+        bundle = load_zone(zone, path).bundle
     except BundleError as error:
         return None, f"the baseline (as {str(error).partition(';')[0]})"
-    return bundle, bundle.version
+    return bundle, bundle.version if bundle else "the baseline"

@@ -4,12 +4,15 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from edge_agent.control.settings import ControlSettings
 from edge_agent.forecasting.bundle import load_bundle
 from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.manifest import BOOSTER, MANIFEST, NETWORK
+from edge_agent.sensing.times import iso
 from edge_agent.sensing.window import Window
-from training.environment.promotion import Verdict, judge
+from training.environment.promotion import Verdict, judge, least_trial_steps
 
 Files = dict[str, bytes]
 
@@ -17,6 +20,7 @@ Files = dict[str, bytes]
 @dataclass(frozen=True)
 class Job:
     history: Window
+    station_step_s: int
     trial_start: int
     calendar: Calendar
     settings: ControlSettings
@@ -57,7 +61,19 @@ def run_trial(job: Job) -> Trial:
         return Trial(
             candidate.version, files, Verdict(False, "it has no zone model, which the planner uses now")
         )
-    forecasts, rival = (
-        replay(bundle, job.history, job.trial_start, job.calendar) for bundle in (candidate, serving)
-    )
-    return Trial(candidate.version, files, judge(forecasts, rival, job.history))
+    seen = _as_served(job.history, job.station_step_s)
+    # The rival's bands are calibrated by now in the daemon, so here too it gets a run-up.
+    run_up = job.trial_start - least_trial_steps(job.history.step_s) * job.history.step_s
+    rival = replay(serving, seen, max(run_up, serving.manifest.trained_until if serving else 0), job.calendar)
+    rival = rival[rival["issued_at"] >= iso(job.trial_start)]
+    forecasts = replay(candidate, seen, job.trial_start, job.calendar)
+    return Trial(candidate.version, files, judge(forecasts, rival, seen))
+
+
+def _as_served(history: Window, step_s: int) -> Window:
+    """Slow sensors give a history coarser than the station's steps, in which the daemon sees gaps."""
+    parts = history.step_s // step_s
+    series = {name: np.full(history.steps * parts, np.nan) for name in history.series}
+    for name, values in series.items():
+        values[::parts] = history[name]
+    return Window(history.start, step_s, history.steps * parts, series)

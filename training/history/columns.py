@@ -16,7 +16,14 @@ from numpy.typing import NDArray
 from edge_agent.errors import HistoryError
 from edge_agent.sensing.window import Floats, Ints
 from training.history.headings import TIME_NAMES, Choice, bare, bracketed, squashed
-from training.history.numbers import MISSING, AmbiguousNumberError, decimal_marks, parse_number, plain
+from training.history.numbers import (
+    MISSING,
+    AmbiguousNumberError,
+    decimal_marks,
+    grouping_decimal,
+    parse_number,
+    plain,
+)
 from training.history.rows import cast_into
 from training.history.stamps import distinct
 
@@ -119,8 +126,7 @@ class Columns:
         if self._decimal == "." and (values := _plain_numbers(self.cells[name])) is not None:
             return Quantities(values, {}, Counter())
         texts, index = distinct(self.cells[name].fill_null(""))
-        marks = decimal_marks(texts[:SAMPLE_TEXTS])
-        decimal = None if len(marks) > 1 else marks.pop() if marks else self._decimal
+        decimal = self._column_decimal(texts[:SAMPLE_TEXTS])
         values, units = _simple_numbers(texts, decimal), np.full(len(texts), "", object)
         counts, words = np.bincount(index), Counter[str]()
         for place in np.flatnonzero(np.isnan(values)):
@@ -134,6 +140,11 @@ class Columns:
         values[np.isinf(values)] = np.nan
         carried = [unit for unit in dict.fromkeys(units) if unit][:20]  # more than that are not units
         return Quantities(values[index], {unit: (units == unit)[index] for unit in carried}, +words)
+
+    def _column_decimal(self, texts: list[str]) -> str | None:
+        if marks := decimal_marks(texts):
+            return marks.pop() if len(marks) == 1 else None
+        return grouping_decimal(texts) or self._decimal
 
     @cached_property
     def _decimal(self) -> str | None:

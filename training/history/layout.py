@@ -97,6 +97,8 @@ def _has_row_labels(names: Row, rows: Sequence[Row]) -> bool:
     """R writes a number before each row and no name above it, so every name stands one cell too early."""
     if not all(re.fullmatch(r"\d{1,8}(\.0)?", row[0].strip()) for row in rows):
         return False
-    if places := [index for index, name in enumerate(names) if bare(name) in TIME_NAMES]:
-        return all(_STAMP.search(row[places[0] + 1]) and not _STAMP.search(row[places[0]]) for row in rows)
-    return all(len(row) == len(names) + 1 and row[-1].strip() for row in rows)
+    times = [index for index, name in enumerate(names) if bare(name) in TIME_NAMES]
+    if times and any(_STAMP.search(row[times[0]]) for row in rows):
+        return False
+    dated = bool(times) and all(_STAMP.search(row[times[0] + 1]) for row in rows)
+    return dated or all(row[len(names)].strip() and not any(row[len(names) + 1 :]) for row in rows)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 MISSING = frozenset(
     {"", "-", "--", "---", "—", "–", "/", "?", "na", "n/a", "n.a.", "nan", "nd", "n/d", "null", "none", "nil"}
@@ -42,6 +42,14 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     numbers = [parts for cell in cells if ("," in cell or "." in cell) and (parts := _parts(plain(cell)))]
     proofs = [_marks(digits) for _, digits, _, unit in numbers if not re.search(r"\d\d|[:~]", unit)]
     return {marks[0] for marks in proofs if len(marks) == 1}
+
+
+def grouping_decimal(cells: Sequence[str]) -> str | None:
+    """The decimal mark of a column like 940 and 1,012: beside whole hundreds, the mark groups thousands."""
+    marks = {cell[-4] for cell in cells if _EITHER.fullmatch(cell)}
+    if len(marks) == 1 and any(re.fullmatch(r"[1-9]\d\d", cell) for cell in cells):
+        return "." if marks == {","} else ","
+    return None
 
 
 def parse_number(text: str, decimal: str | None) -> tuple[float, str]:

@@ -141,7 +141,7 @@ def _localised(wall: Floats, timezone: str) -> Floats:
     times += wall
     if (changing := np.isnan(times)).any():
         newest_first = np.count_nonzero(wall[1:] < wall[:-1]) > np.count_nonzero(wall[1:] > wall[:-1])
-        times[changing] = _across_change(wall[changing], zone, newest_first)
+        times[changing] = _across_change(wall[changing], zone, bool(newest_first))
     return times
 
 
