@@ -1,7 +1,9 @@
 """The `edge-agent` program. Commands import their libraries when run, so `--help` and `status` are quick."""
 
+import gc
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 from typing import Annotated
@@ -28,6 +30,7 @@ def run(config: ConfigFile) -> None:
     daemon = Daemon(settings)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: daemon.stop())
+    gc.freeze()  # what start-up made stays, so later collections need not walk it
     daemon.run()
 
 
@@ -94,4 +97,6 @@ def main() -> None:
     # The models are small, and idle thread pools would only cost memory.
     for pool in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(pool, "1")
+    # LightGBM imports these wherever they are installed, which would double the memory.
+    sys.modules.update(dict.fromkeys(("pandas", "sklearn", "pyarrow")))  # type: ignore[arg-type]
     run_app(app)

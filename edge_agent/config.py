@@ -20,9 +20,9 @@ MOST_ZONES = 1_000
 
 
 def _name(text: str) -> str:
-    # These have no escape in a topic or in line protocol.
-    if re.search(r"[/+#\\]|^[$ .]| $", text) or not text.isprintable():
-        raise ValueError("a name cannot hold / + # or \\, start with $, a dot or a space, or end in a space")
+    # These have no escape in a topic, in line protocol or in Grafana's variables.
+    if re.search(r"[/+#$\\]|^[ .]| $", text) or not text.isprintable():
+        raise ValueError("a name cannot hold / + # $ or \\, start with a dot or a space, or end in a space")
     return text
 
 

@@ -17,13 +17,24 @@ from tests.servers import wait_for
 PLAN, COMMAND, STATUS = "stations/qinghe/hall/plan", "stations/qinghe/hall/command", "stations/qinghe/status"
 
 
-def write_config(folder, broker, influxdb=None, *, step_s=1, station="", mqtt="", zone="", extra=""):
+def write_config(
+    folder,
+    broker,
+    influxdb=None,
+    *,
+    step_s=1,
+    timezone="Asia/Shanghai",
+    station="",
+    mqtt="",
+    zone="",
+    extra="",
+):
     """Station qinghe, with zone hall on sensors/hall. The text arguments are lines for those tables."""
     influx = f'[influxdb]\nurl = "{influxdb.url}"\nbucket = "station"' if influxdb else ""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "station.toml"
     path.write_text(
-        f'[station]\nname = "qinghe"\ntimezone = "Asia/Shanghai"\nstate_dir = "state"\n'
+        f'[station]\nname = "qinghe"\ntimezone = "{timezone}"\nstate_dir = "state"\n'
         f'step_seconds = {step_s}\n{station}\n[mqtt]\nurl = "{broker.url}"\n{mqtt}\n{influx}\n'
         f'[zones.hall]\n{zone}\n[[zones.hall.sensors]]\ntopic = "sensors/hall"\n{extra}\n',
         encoding="utf-8",

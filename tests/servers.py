@@ -5,9 +5,12 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 import time
 import urllib.parse
 import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
 
 
 def free_port():
@@ -93,3 +96,16 @@ class InfluxDB(Server):
             for series in result.get("series", [])
             for row in series.get("values", [])
         ]
+
+
+@contextmanager
+def both_servers(broker_settings="allow_anonymous true"):
+    """A scratch folder, a broker, and InfluxDB with its database."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        with (
+            Mosquitto(folder / "mosquitto", broker_settings) as broker,
+            InfluxDB(folder / "influxdb") as influxdb,
+        ):
+            influxdb.query("CREATE DATABASE station")
+            yield folder, broker, influxdb

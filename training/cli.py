@@ -1,5 +1,7 @@
 """The `edge-train` program. Commands import their libraries when run, so `--help` is quick."""
 
+import sys
+
 from edge_agent.program import new_app, run_app
 from training.demo import commands as demo
 from training.environment import commands as environment
@@ -13,4 +15,7 @@ for commands in (history, environment, upkeep_commands, passengers, demo):
 
 
 def main() -> None:
-    run_app(app)
+    try:
+        run_app(app)
+    except ModuleNotFoundError as error:
+        sys.exit(f"error: {error.name} is missing; edge-train needs station-edge installed with [train]")

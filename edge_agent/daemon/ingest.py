@@ -3,9 +3,8 @@
 import logging
 from collections.abc import Sequence
 
-from paho.mqtt.client import MQTTMessage
-
 from edge_agent.daemon.station import Station
+from edge_agent.links.mqtt import Message
 from edge_agent.messages import status_topic, zone_topic
 from edge_agent.sensing.intake import Batch
 
@@ -37,26 +36,25 @@ class Ingest:
     def stalled(self) -> bool:
         return bool(self._unacknowledged)
 
-    def take(self, messages: Sequence[MQTTMessage]) -> None:
+    def take(self, messages: Sequence[Message]) -> None:
         station = self._station
         now, intake, contacts = station.clock.now(), station.intake, station.inhibits.by_topic
         full = len(intake.batch.rows) > MOST_UNSTORED
-        for message in messages:
-            if message.qos:
-                self._unacknowledged.append((message.mid, message.qos))
+        for topic, payload, retained, redelivered, message_id, qos in messages:
+            if qos:
+                self._unacknowledged.append((message_id, qos))
             try:
-                topic, payload = message.topic, bytes(message.payload)
-                queued = self.awaited_marker is not None or message.dup
+                queued = self.awaited_marker is not None or redelivered
                 if topic in contacts:
-                    current = message.retain or not queued
+                    current = retained or not queued
                     station.inhibits.accept(topic, payload, station.clock.monotonic(), current)
                 if topic in self._own_topics:
-                    if self.awaited_marker and self.awaited_marker in payload and not message.retain:
+                    if self.awaited_marker and self.awaited_marker in payload and not retained:
                         self.awaited_marker = None
-                elif full and not message.qos:
+                elif full and not qos:
                     station.drops["store_unwritable"] += 1
                 else:
-                    intake.accept(topic, payload, now, not (queued or message.retain))
+                    intake.accept(topic, payload, now, not (queued or retained))
             except Exception:  # or the broker would deliver the same message for ever
                 log.exception("a message could not be handled, and is left out")
                 station.drops["unhandled_message"] += 1

@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from edge_agent.control.decision import ControlState, release
@@ -44,7 +45,7 @@ class ZoneRunner:
         self._without_bundle = Zone(self._config, station.calendar, station.step_s)
         self._served = Watched(self._config.bundle, self._load)
         self._expected = Watched(
-            self._config.expected_passengers, lambda p: read_expected(p, station.calendar)
+            self._config.expected_passengers, partial(read_expected, calendar=station.calendar)
         )
         self._state, self.issued_at = State(), 0
         # Set from the publishing thread, and taken into the state by the next cycle.

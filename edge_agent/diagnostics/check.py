@@ -66,12 +66,16 @@ def _state_folder(folder: Path) -> str:
 
 
 def _bundle(zone: Zone, path: Path) -> str:
+    if not path.exists():
+        raise ConfigError(
+            f"{path} does not exist; correct it, or train it with `edge-train fit` or `retrain`"
+        )
     served = load_zone(zone, path)
     return f"{served.bundle and served.bundle.version}, {'with' if served.model else 'without'} a zone model"
 
 
 def _expected(path: Path, calendar: Calendar, zone: str) -> str:
-    if zone.lower() not in read_expected(path, calendar).zones:
+    if read_expected(path, calendar).of(zone) is None:
         raise ConfigError(f"{path} has no row for this zone; check its zone column")
     return str(path)
 

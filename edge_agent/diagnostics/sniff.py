@@ -35,7 +35,7 @@ def listen(config: Config, topic_filter: str, seconds: float) -> Iterator[str]:
             messages = link.poll(min(left_s, 1))
             link.acknowledge([(message.mid, message.qos) for message in messages])
             for message in messages:
-                yield from sniffer.describe(message.topic, bytes(message.payload), message.retain)
+                yield from sniffer.describe(message.topic, message.payload, message.retained)
     yield from sniffer.summary()
 
 

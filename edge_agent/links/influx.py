@@ -69,7 +69,12 @@ class Influx:
                 raise
 
     def _send(self, lines: bytes) -> None:
-        self._call("/write", {"precision": "ms"}, lines, {"Content-Type": "text/plain; charset=utf-8"})
+        # InfluxDB answers a good write with no body, unlike a login page in front of it.
+        if self._call("/write", {"precision": "ms"}, lines, {"Content-Type": "text/plain; charset=utf-8"}):
+            raise self._not_influx()
+
+    def _not_influx(self) -> InfluxError:
+        return InfluxError(f"{self._config.url} did not answer as InfluxDB does; check influxdb.url")
 
     def _salvage(self, lines: list[bytes], verdict: str, refused: Refused) -> None:
         if expired := re.search(r"partial write: points beyond retention policy dropped=(\d+)", verdict):
@@ -88,7 +93,7 @@ class Influx:
         try:
             [result] = json.loads(self._call("/query", query, None, {}))["results"]
         except (ValueError, KeyError, TypeError):
-            raise InfluxError(f"{self._config.url} did not answer as InfluxDB does; check the url") from None
+            raise self._not_influx() from None
         if "error" in result:
             missing = "not found" in result["error"]
             raise InfluxError(f"{self._config.url}: {_REMEDIES[404] if missing else result['error']}")

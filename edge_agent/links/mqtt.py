@@ -10,7 +10,7 @@ import ssl
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
@@ -23,6 +23,15 @@ from edge_agent.links.tls import tls_context
 KEEPALIVE_S = 30
 ANSWER_S = 5
 MOST_READS = 1_000  # in one poll, so that a flood still gets commits and acknowledgements
+
+
+class Message(NamedTuple):
+    topic: str
+    payload: bytes
+    retained: bool
+    redelivered: bool
+    mid: int
+    qos: int
 
 
 class BrokerError(UserError):
@@ -40,7 +49,7 @@ class Connection:
         will: tuple[str, bytes] | None = None,
     ) -> None:
         self._config, self._topics = config, list(dict.fromkeys(topics))
-        self._inbox: list[MQTTMessage] = []
+        self._inbox: list[Message] = []
         self._answer: ReasonCode | None = None
         self.resumed = False  # whether the broker kept a session, and so perhaps a backlog
         self.subscribed = not self._topics
@@ -53,7 +62,9 @@ class Connection:
             reconnect_on_failure=False,
         )
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_message = lambda _client, _data, message: self._inbox.append(message)
+        client.on_message = self._on_message
+        # With this set, paho queues what it has to send until `loop_write`.
+        client.on_socket_register_write = lambda *_: None
         client.connect_timeout = ANSWER_S
         if config.username:
             client.username_pw_set(config.username, secret("mqtt-password"))
@@ -85,9 +96,7 @@ class Connection:
         if self._answer is None or self._answer.is_failure:
             self._socket.close()
             if self._answer is None:
-                raise BrokerError(
-                    f"{self._config.url}: no MQTT answer; check the port, TLS and mqtt.cert_file"
-                )
+                raise BrokerError(f"{self._config.url}: no MQTT answer; check the port, TLS and cert_file")
             raise BrokerError(
                 f"{self._config.url}: {self._answer}; check mqtt.username and EDGE_MQTT_PASSWORD"
             )
@@ -101,7 +110,15 @@ class Connection:
         self.subscribed = True
         self.refused_topics = [t for t, code in zip(self._topics, codes, strict=False) if code.is_failure]
 
-    def poll(self, timeout_s: float, wake: int | None = None) -> list[MQTTMessage]:
+    def _on_message(self, _client: Client, _data: Any, m: MQTTMessage) -> None:
+        try:
+            topic = m.topic
+        except UnicodeDecodeError:
+            topic = ""  # matches nothing, and is still acknowledged
+        # Holding paho's own objects would keep the garbage collector busy.
+        self._inbox.append(Message(topic, bytes(m.payload), m.retain, m.dup, m.mid, m.qos))
+
+    def poll(self, timeout_s: float, wake: int | None = None) -> list[Message]:
         """Wait for traffic or for `wake` to be readable, then read until the socket is idle."""
         self._exchange(0 if self._inbox else timeout_s, wake)
         messages, self._inbox = self._inbox, []
@@ -138,14 +155,17 @@ class Connection:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
             for message_id, qos in messages:
                 self._client.ack(message_id, qos)
+            self._client.loop_write()
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
 
     def publish(self, topic: str, payload: bytes, qos: int = 0, retain: bool = False) -> Callable[[], bool]:
         """Returns a test of whether it has been delivered."""
         info = self._client.publish(topic, payload, qos, retain)
+        self._client.loop_write()
         return lambda: info.rc != 0 or info.is_published()
 
     def close(self) -> None:
         """Leave in good order, so that the broker does not publish the will."""
         self._client.disconnect()
+        self._client.loop_write()
         self._socket.close()

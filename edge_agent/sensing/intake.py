@@ -77,7 +77,9 @@ class Intake:
                 records = source.parser.parse(payload, now, causes.append)
                 source.allowance -= len(records) or 1
                 for stamp, age, values in records:
-                    if (time := self._time(stamp, now - age, fresh)) is not None:
+                    if age > LATEST_S:
+                        causes.append("too_old")
+                    elif (time := self._time(stamp, now - age, fresh)) is not None:
                         self._keep(source, time, values, stamped=time == stamp)
             if causes:
                 self._count(source.zone, topic, payload)

@@ -122,7 +122,7 @@ class Parser:
             return None, 0.0, values
         try:
             if isinstance(stamp, dict):
-                return None, min(max(0.0, float(stamp["seconds_ago"])), now), values
+                return None, max(0.0, float(stamp["seconds_ago"])), values
             return parse_stamp(stamp, self._timezone, now), 0.0, values
         except (ValueError, TypeError, KeyError, OverflowError):
             report("bad_time")

@@ -10,6 +10,8 @@ AHEAD_S = 300  # how far a device's clock may run ahead of the gateway's
 def parse_stamp(stamp: object, timezone: ZoneInfo, now: float) -> float:
     """ISO 8601, or an epoch in s, ms, µs or ns. Raises ValueError for anything else."""
     if isinstance(stamp, str) and not stamp.replace(".", "", 1).isdigit():
+        if len(stamp) <= len("2026-07-13"):
+            raise ValueError("a date alone is no time")
         moment = datetime.fromisoformat(stamp)
         if moment.tzinfo:
             return moment.timestamp()
