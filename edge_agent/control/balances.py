@@ -17,13 +17,19 @@ from edge_agent.forecasting.calendar import DAY_S
 from edge_agent.sensing.window import Floats, Window
 
 HELD_S = 1800  # a lost input is taken to be unchanged for this long
-HEAT_MEMORY_H = 0.5
+HEAT_MEMORY_H, QUICK_MEMORY_H = 0.5, 0.12
+ALERT_ERRORS = 7.0  # of the CO2 level, which is about three of a single reading
 IDLE_GAP_K = 0.3  # this far inside both set-points, the plant neither heats nor cools
 MASS_REACH_S = 7 * DAY_S
 
 
 def mass_reach(step_s: int) -> int:
     return min(MOST_REACH, 1 << (MASS_REACH_S * 2 // step_s).bit_length() - 1)
+
+
+def _near(smoothed: Floats, evidence: Floats, doubt: float) -> Floats:
+    """Smoothing gives way to evidence that noise cannot explain, as when a gate stops counting."""
+    return np.where(np.isnan(evidence), smoothed, smoothed.clip(evidence - doubt, evidence + doubt))
 
 
 @dataclass
@@ -61,11 +67,21 @@ class Inputs:
         return water(self["outdoor_temperature"], self["outdoor_humidity"])
 
     @cached_property
-    def idle(self) -> Floats:
-        """1 where the temperature floats between the set-points, and 0 elsewhere."""
+    def middle(self) -> Floats:
+        return (self["heating_setpoint"] + self["cooling_setpoint"]) / 2
+
+    @cached_property
+    def nearer_heating(self) -> Flags:
+        return self["temperature"] < self.middle
+
+    @cached_property
+    def idle(self) -> Flags:
+        """Where the temperature has floated between the set-points since the step before."""
         temperature = self["temperature"]
         inside = np.minimum(temperature - self["heating_setpoint"], self["cooling_setpoint"] - temperature)
-        return (inside > IDLE_GAP_K).astype(float)
+        floating = inside > IDLE_GAP_K
+        floating[1:] &= floating[:-1].copy()
+        return floating
 
     @cached_property
     def overloaded(self) -> Flags:
@@ -112,8 +128,10 @@ class Balances:
         counted = np.nan_to_num(self.counted(co2))
         # A crowd opens doors as well as breathing, so only part of it shows as a rise.
         showing = (1 - self.model.air.door_leakage * (self.inputs["co2"] - co2.outdoor_ppm)).clip(0.3, 1)
-        missed = self.inputs.smooth(self.co2_unexplained(co2, counted) / showing, co2.load_memory_h)
-        return counted + missed
+        missed = self.co2_unexplained(co2, counted) / showing
+        doubt = ALERT_ERRORS * co2.level_error_ppm / (QUICK_MEMORY_H + self.inputs.step_h)
+        slow, quick = (self.inputs.smooth(missed, memory) for memory in (co2.load_memory_h, QUICK_MEMORY_H))
+        return counted + _near(slow, quick, doubt)
 
     def co2_level(self, co2: Co2) -> Floats:
         """CO2 at the end of each step: the balance run forward, and pulled gently to the readings."""
@@ -121,8 +139,10 @@ class Balances:
         rise = self.co2_rise(co2, self.crowd)
         modelled = np.nancumsum(rise) * inputs.step_h
         unmixed = self.model.air.mixing_h * self.mixed(rise)
-        offset = inputs.smooth(inputs.co2 + unmixed - modelled, co2.level_memory_h)
-        return modelled + offset
+        offset = inputs.co2 + unmixed - modelled
+        return modelled + _near(
+            inputs.smooth(offset, co2.level_memory_h), offset, ALERT_ERRORS * co2.level_error_ppm
+        )
 
     @cached_property
     def exchange(self) -> Floats:
@@ -176,9 +196,8 @@ class Balances:
         power = inputs.window["power_kw"] - machines.standby_kw - machines.fan(inputs["ventilation"])
         heating_cop, cooling_cop = machines.cops(inputs["outdoor_temperature"])
         cooled = power * cooling_cop / (1 + LATENT_K_PER_G * self.drying)
-        middle = (inputs["heating_setpoint"] + inputs["cooling_setpoint"]) / 2
-        metered = np.where(inputs["temperature"] < middle, power * heating_cop, -cooled)
-        return np.where(np.isnan(power + middle), unmetered, metered)
+        metered = np.where(inputs.nearer_heating, power * heating_cop, -cooled)
+        return np.where(np.isnan(power + inputs.middle), unmetered, metered)
 
     @cached_property
     def heat_unexplained(self) -> Floats:

@@ -15,9 +15,9 @@ from edge_agent.control.schedule import schedule
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.control.settings import ControlSettings
 from edge_agent.control.situation import situation
-from edge_agent.control.steering import steer
+from edge_agent.control.steering import spend_changes, steer
 from edge_agent.control.zone_model import SHORTEST_STEP_S, ZoneModel
-from edge_agent.forecasting.calendar import DAY_S, Calendar
+from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.schema import Strict
 from edge_agent.sensing.window import Floats, Window
@@ -27,8 +27,6 @@ __all__ = ["ControlState", "Decision", "Setpoint", "decide", "release", "window_
 RULE_STEPS = 288
 BINDING_S = 3600  # for this long, the last command is where the next one moves from
 ALARM_STEPS = 3
-SAVED_SHARE = 0.5  # of a day's set-point changes may be made in a burst
-EARNED_SHARE = 0.9  # which leaves room for that burst, and for the changes that the bands force
 
 
 class ControlState(Strict):
@@ -82,11 +80,11 @@ def decide(
     if model and window.step_s >= SHORTEST_STEP_S:
         try:
             now = situation(settings, calendar, model, window, forecast, expected_passengers)
-            solution, memory = optimise(now, memory)
-            spare = settings.limits.changes_a_day * SAVED_SHARE - state.spent_changes
-            wanted, planner = steer(now, solution, forecast.times, previous, spare), "optimiser"
-        except Unsolved as failure:
-            planner = f"rule: {failure}"
+            solution, memory = optimise(now, memory, in_control=state.mode is not Mode.SHADOW)
+            wanted = steer(now, solution, forecast.times, previous, state.spent_changes)
+            planner = "optimiser"
+        except (Unsolved, ArithmeticError, ValueError) as failure:
+            planner = f"rule: {failure if isinstance(failure, Unsolved) else 'the model gave no number'}"
     wanted = wanted or follow_rule(settings, calendar, window, fresh, forecast, expected_passengers)
     hours = schedule(settings, calendar, np.array(forecast.times, dtype=np.int64), forecast.step_s)
     plan = limits.enforce(settings.limits, limits.allowed(settings.limits, hours), wanted, previous)
@@ -99,7 +97,7 @@ def decide(
         command=command or state.command,
         advice=None if command else plan[0],
         disobeyed_steps=disobeyed,
-        spent_changes=_spent_changes(settings, state, previous, plan[0], window.step_s),
+        spent_changes=spend_changes(settings.limits, state.spent_changes, previous, plan[0], window.step_s),
         memory=memory,
     )
     return Decision(plan, command, cause or plan[0].reason, planner, alarms, mode), after
@@ -120,11 +118,3 @@ def _disobeyed_steps(state: ControlState, window: Window) -> int:
         return 0
     differs = sensors.disobeys(window, state.command)
     return state.disobeyed_steps if differs is None else (state.disobeyed_steps + 1) * differs
-
-
-def _spent_changes(
-    settings: ControlSettings, state: ControlState, previous: Setpoint | None, first: Setpoint, step_s: int
-) -> float:
-    changed = previous is not None and previous.temperatures != first.temperatures
-    earned = EARNED_SHARE * settings.limits.changes_a_day * step_s / DAY_S
-    return round(max(state.spent_changes + changed - earned, 0), 4)

@@ -5,11 +5,13 @@ are soft, so a plan always exists; their prices scale with the zone's size and t
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from edge_agent.control.dynamics import Moment
-from edge_agent.control.linear import Given, Programme, Variable
+from edge_agent.control.linear import Programme, Terms, Variable
 from edge_agent.control.moist_air import LATENT_K_PER_G, dew_point, water
 from edge_agent.control.muggy import MUGGY_MARGIN_K
 from edge_agent.control.situation import Situation
@@ -23,6 +25,8 @@ CO2_PRICE = 1.0  # a ppm·h
 DUST_PRICE = 1.0  # an hour at twice the limit
 MUGGY_PRICE, MUGGY_OVERDRAFT_PRICE = 0.1, 12.0  # a K·h within its allowance, and beyond it
 FAN_KNOTS = np.array([-1, -0.15, -0.04, 0.04, 0.15, 0.35, 1])  # about the path's ventilation
+IDLE_K_PER_H = 0.3  # less heat than this, for the zone's air, is no reason to move a set-point
+STORING_K, LEAST_WETNESS = 4.0, 0.25
 DUST_SIGMAS = 2.0
 DUST_WATCHED = 0.6  # dust below this share of its limit is left out, for speed
 
@@ -35,14 +39,27 @@ class Solution:
     co2: Floats
     water: Floats
     dusty: Floats  # how far dust is over its limit, as a share of it; negative if under
+    idle_kw: float
+
+    def working(self, block: int) -> int:
+        """1 while heating, -1 while cooling, or 0."""
+        return int(np.sign(self.plant_heat[block])) if abs(self.plant_heat[block]) > self.idle_kw else 0
+
+
+class Coil(NamedTuple):
+    """The water that cooling removes, in kW × (g/kg) / K, as a linear function."""
+
+    per_kw: Floats
+    per_water: Floats
+    per_kelvin: Floats
+    rest: Floats
 
 
 class Economics:
     def __init__(self, now: Situation, path: list[Moment], muggy_allowance_kh: float) -> None:
         self.now, self.model, self.hours = now, now.model, now.horizon.hours
         self.programme = Programme(self.hours.size)
-        self.temperatures, _, self.co2s, self.waters, self.airflows, plant_heat = np.array(path).T
-        self.cooled = np.maximum(-plant_heat, 0)
+        self.temperatures, _, self.co2s, self.waters, self.airflows, self.plant_heat = np.array(path).T
         self.exchange = now.model.air.changes * self.airflows + now.leakage
         # Costs are counted in the unit above. Free hours keep a token price, so nothing is wasted in them.
         mean_price = float(np.average(now.horizon.price, weights=self.hours)) or 1.0
@@ -55,7 +72,8 @@ class Economics:
     def solve(self) -> Solution:
         programme, zeros = self.programme, np.zeros(self.hours.size)
         ventilation = self._fan()
-        temperature, heating, cooling = self._heat(ventilation)
+        temperature, heating, cooling = self._plant()
+        self._heat(ventilation, temperature, heating, cooling)
         co2 = self._co2(ventilation) if self.model.co2 else None
         moisture = self._water(ventilation, temperature, cooling) if self.model.moisture else None
         dusts = [dust for name in self.model.dust if (dust := self._dust(name, ventilation))]
@@ -67,6 +85,7 @@ class Economics:
             programme[co2] if co2 else zeros,
             programme[moisture] if moisture else zeros,
             np.max([zeros - 1, *(programme[dust] / most - 1 for dust, most in dusts)], axis=0),
+            IDLE_K_PER_H * self.model.heat.air_kwh_per_k,
         )
 
     def _fan(self) -> Variable:
@@ -80,48 +99,55 @@ class Economics:
         rest = [(0.0, width, slope) for width, slope in zip(widths[1:], slopes[1:], strict=True)]
         return self.programme.variable((knots[0], knots[1], slopes[0]), *rest)
 
-    def _coil(self) -> tuple[Floats, Floats, Floats]:
-        """Water removed, in kW of the same air's cooling a g/kg: for each kW, g/kg and kelvin more."""
-        machines = self.model.machines
-        drop = self.temperatures - machines.coil_c
-        wet, usable_drop = self.waters > machines.coil_water, np.maximum(drop, LEAST_COIL_DROP_K)
-        per_kw = wet * (self.waters - machines.coil_water) / usable_drop
-        per_water = wet * self.cooled / usable_drop
-        return per_kw, per_water, -per_kw * per_water * (drop > LEAST_COIL_DROP_K)
+    @cached_property
+    def _coil(self) -> Coil:
+        machines, cooled = self.model.machines, np.maximum(-self.plant_heat, 0)
+        drop = np.maximum(self.temperatures - machines.coil_c, LEAST_COIL_DROP_K)
+        wetness = np.maximum(self.waters - machines.coil_water, 0) / drop
+        per_water = (wetness > 0) * cooled / drop
+        per_kelvin = -wetness * per_water * (drop > LEAST_COIL_DROP_K)
+        # A closed zone soon dries out. The tangent of a resting coil misses that, and would never start it.
+        running = (cooled / (STORING_K * self.model.heat.mass_kw_per_k)).clip(LEAST_WETNESS, 1)
+        per_kw = wetness * np.where(self.now.horizon.schedule.is_open, 1, running)
+        rest = (wetness - per_kw) * cooled - per_water * self.waters - per_kelvin * self.temperatures
+        return Coil(per_kw, per_water, per_kelvin, rest)
 
-    def _heat(self, ventilation: Variable) -> tuple[Variable, Variable, Variable]:
-        now, heat, programme = self.now, self.model.heat, self.programme
-        outdoor, (per_kw, _, per_kelvin) = now.outlook.outdoor, self._coil()
-        heating_cop, cooling_cop = self.model.machines.cops(outdoor)
+    def _plant(self) -> tuple[Variable, Variable, Variable]:
+        """The temperature, heating and cooling, with their bounds and prices."""
+        now, ahead, (per_kw, _, per_kelvin, _) = self.now, self.now.outlook, self._coil
+        heating_cop, cooling_cop = self.model.machines.cops(ahead.outdoor)
         cooling_price, latent = self.per_kw / cooling_cop, 1 + LATENT_K_PER_G * per_kw
-        missing = self.hours * MISSING_HEAT_PRICE / heat.air_kwh_per_k
+        # Where the weather has taken the zone beyond the plant's reach, the plant rests instead.
+        (low, high), (coldest, warmest) = now.band.T, now.plant_reach
+        may_cool = (self.temperatures >= coldest) | (self.plant_heat < 0)
+        may_heat = (self.temperatures <= warmest) | (self.plant_heat > 0)
+        low = np.where(may_cool, np.maximum(low, coldest), low)
+        high = np.where(may_heat, np.minimum(high, warmest), high)
         # A thermostat cannot reheat, so the plan must not dry the air that way.
-        may_heat = (self.cooled == 0) & (now.outlook.outdoor_water < water(now.settings.limits.dew_point_c))
-        heating = programme.variable((0, now.outlook.heating_most * may_heat, self.per_kw / heating_cop))
-        cooling = programme.variable((0, now.outlook.cooling_most / latent, cooling_price * latent))
-        shortfall = programme.variable((0, np.inf, missing), (-np.inf, 0, -missing))
-        temperature = programme.variable((*now.reach, cooling_price * LATENT_K_PER_G * per_kelvin))
-        mass = programme.variable((-np.inf, np.inf, 0))
+        may_heat &= (self.plant_heat >= 0) & (ahead.outdoor_water < water(now.settings.limits.dew_point_c))
+        return (
+            self.programme.variable((low, high, cooling_price * LATENT_K_PER_G * per_kelvin)),
+            self.programme.variable((0, ahead.heating_most * may_heat, self.per_kw / heating_cop)),
+            self.programme.variable((0, ahead.cooling_most * may_cool / latent, cooling_price * latent)),
+        )
 
+    def _heat(
+        self, ventilation: Variable, temperature: Variable, heating: Variable, cooling: Variable
+    ) -> None:
+        now, heat, programme, outdoor = self.now, self.model.heat, self.programme, self.now.outlook.outdoor
+        missing = self.hours * MISSING_HEAT_PRICE / heat.air_kwh_per_k
+        shortfall = programme.variable((0, np.inf, missing), (-np.inf, 0, -missing))
+        mass = programme.variable((-np.inf, np.inf, 0))
         outward = heat.envelope_kw_per_k + heat.air_kwh_per_k * self.exchange
         vented = heat.air_kwh_per_k * self.model.air.changes * (self.temperatures - outdoor)
-        flows: list[tuple[Variable, Given]] = [
-            (temperature, outward + heat.mass_kw_per_k),
-            (mass, -heat.mass_kw_per_k),
-            (ventilation, vented),
-            (heating, -1),
-            (cooling, 1),
-            (shortfall, 1),
-        ]
+        flows: Terms = [(temperature, outward + heat.mass_kw_per_k), (mass, -heat.mass_kw_per_k)]
+        flows += [(ventilation, vented), (heating, -1), (cooling, 1), (shortfall, 1)]
         gains = now.outlook.heat_load + outward * outdoor + vented * self.airflows
-        programme.balance(
-            temperature, now.hall.temperature, heat.air_kwh_per_k * heat.furnishing / self.hours, flows, gains
-        )
-        follows = [(mass, 1.0), (temperature, heat.mass_outdoor_share - 1)]
-        programme.balance(
-            mass, now.hall.mass, heat.mass_lag_h / self.hours, follows, heat.mass_outdoor_share * outdoor
-        )
-        return temperature, heating, cooling
+        inertia = heat.air_kwh_per_k * heat.furnishing / self.hours
+        programme.balance(temperature, now.hall.temperature, inertia, flows, gains)
+        share = heat.mass_outdoor_share
+        follows: Terms = [(mass, 1), (temperature, share - 1)]
+        programme.balance(mass, now.hall.mass, heat.mass_lag_h / self.hours, follows, share * outdoor)
 
     def _co2(self, ventilation: Variable) -> Variable:
         most = np.minimum(self.now.co2_most, CHANNELS["co2"].high)
@@ -135,19 +161,19 @@ class Economics:
 
     def _water(self, ventilation: Variable, temperature: Variable, cooling: Variable) -> Variable:
         now, programme, size = self.now, self.programme, self.model.heat.air_kwh_per_k
-        outdoor, (per_kw, per_water, per_kelvin) = now.outlook.outdoor_water, self._coil()
+        outdoor, (per_kw, per_water, per_kelvin, rest) = now.outlook.outdoor_water, self._coil
         price = self.per_kw / self.model.machines.cops(now.outlook.outdoor)[1] * LATENT_K_PER_G * per_water
         most = float(water(now.settings.limits.dew_point_c - MUGGY_MARGIN_K))
         kelvin_hours = self.open_hours * (dew_point(most + 3) - dew_point(most)) / 3
         moisture = programme.variable((-np.inf, most, price), (0, np.inf, price + MUGGY_PRICE * kelvin_hours))
         vented = self.model.air.changes * (self.waters - outdoor)
-        flows: list[tuple[Variable, Given]] = [
+        flows: Terms = [
             (moisture, self.exchange + per_water / size),
             (ventilation, vented),
             (cooling, per_kw / size),
             (temperature, per_kelvin / size),
         ]
-        tangent = (per_water * self.waters + per_kelvin * self.temperatures) / size + vented * self.airflows
+        tangent = vented * self.airflows - rest / size
         programme.balance(
             moisture,
             now.hall.water,

@@ -39,7 +39,7 @@ def horizon(settings: ControlSettings, calendar: Calendar, now: int, step_s: int
     steps = schedule(settings, calendar, times, step_s + min(step_s, RUN_UP_S))
     price, lead = prices(settings.tariff, calendar, times), times - now
     facts = np.column_stack([price, steps.is_open, steps.band, steps.may_heat, steps.may_cool])
-    cut = np.diff(facts, axis=0, prepend=np.nan).any(axis=1)
+    cut = np.abs(np.diff(facts, axis=0, prepend=0)).sum(axis=1) > 0
     cut[: SINGLE_STEPS + 1] = True
     opening = np.flatnonzero(np.diff(steps.is_open.astype(int)) > 0)[:1] + 1
     cut[np.maximum(opening - RUN_UP_S // step_s, 0)] = True

@@ -1,6 +1,6 @@
 """Hard limits, applied last to whatever a planner proposes.
 
-In order of rank: the range and the gap, the rate of change, the band in force, the deadband.
+In order of rank: the range and the gap, the rate of change, a lockout, the band in force, the deadband.
 """
 
 import math
@@ -23,18 +23,16 @@ class Allowed:
     band: Interval
     heating: Interval
     cooling: Interval
+    may_heat: bool
+    may_cool: bool
 
 
 def allowed(limits: Limits, schedule: Schedule) -> list[Allowed]:
-    """A lockout pins its set-point to the far end of its range, where it still guards the fabric."""
-    steps = []
     columns = (schedule.is_open, schedule.band, schedule.closed_band, schedule.may_heat, schedule.may_cool)
-    for is_open, band, closed, may_heat, may_cool in zip(*(c.tolist() for c in columns), strict=True):
-        heating, cooling = limits.heating_range or closed, limits.cooling_range or closed
-        heating = (heating[0], heating[1] if may_heat else heating[0])
-        cooling = (cooling[0] if may_cool else cooling[1], cooling[1])
-        steps.append(Allowed(is_open, (band[0], band[1]), heating, cooling))
-    return steps
+    return [
+        Allowed(is_open, band, limits.heating_range or closed, limits.cooling_range or closed, *lockouts)
+        for is_open, band, closed, *lockouts in zip(*(column.tolist() for column in columns), strict=True)
+    ]
 
 
 def enforce(
@@ -64,25 +62,25 @@ def _within(inner: Interval, outer: Interval) -> Interval:
 
 
 def _temperatures(limits: Limits, step: Allowed, wanted: Setpoint, previous: Setpoint | None) -> Interval:
+    """Heating is settled first, and leaves cooling a value that it can reach.
+
+    A lockout sends its set-point to the far end of its range, where it still guards the fabric.
+    """
     gap, (low, high) = limits.gap_k, step.band
-    heating = _within((-math.inf, step.cooling[1] - gap), step.heating)
     last_heating, last_cooling = previous.temperatures if previous else (None, None)
     rate = limits.rate_k if step.is_open else math.inf
 
-    # Heating goes first, and leaves cooling a value that it can reach.
-    heating = _within(_reach(last_heating, rate), heating)
-    heating = _within((-math.inf, _reach(last_cooling, rate)[1] - gap), heating)
+    cooling = _within(_reach(last_cooling, rate), step.cooling)
+    heating = _within((-math.inf, step.cooling[1] - gap), step.heating)
+    heating = _within((-math.inf, cooling[1] - gap), _within(_reach(last_heating, rate), heating))
     # Cooling to the band's foot pushes heating below it by the gap, and the same holds at the top.
-    foot = (
-        clip(wanted.cooling_setpoint - gap, (low - gap, low))
-        if math.isfinite(wanted.cooling_setpoint)
-        else low
-    )
-    heating = _within((foot, high), heating)
+    cools_to = wanted.cooling_setpoint if step.may_cool and math.isfinite(wanted.cooling_setpoint) else high
+    foot = clip(cools_to - gap, (low - gap, low))
+    heating = _within((foot, high) if step.may_heat else (-math.inf, -math.inf), heating)
     heat = _settle(wanted.heating_setpoint, last_heating, heating, heating[0], limits.deadband_k)
 
-    cooling = _within((heat + gap, math.inf), step.cooling)
-    cooling = _within((low, high), _within(_reach(last_cooling, rate), cooling))
+    cooling = _within(cooling, _within((heat + gap, math.inf), step.cooling))
+    cooling = _within((low, high) if step.may_cool else (math.inf, math.inf), cooling)
     return heat, _settle(wanted.cooling_setpoint, last_cooling, cooling, cooling[1], limits.deadband_k)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from edge_agent.sensing.window import Floats, Ints
 
 MOST_ITERATIONS = 5000  # ten times the usual; unlike a time limit, it gives the same answer on any machine
-MOST_SECONDS = 2.0
+MOST_SECONDS = 0.5
 Given = Floats | float
 
 
@@ -23,13 +23,16 @@ class Variable:
     columns: Ints  # shaped (pieces, blocks)
 
 
+Terms = list[tuple[Variable, Given]]
+
+
 class Programme:
     def __init__(self, blocks: int) -> None:
         self.blocks = blocks
         self._columns: list[Floats] = []  # low, high and cost of each piece
         self._rows: list[Floats] = []  # low and high
         self._entries: list[tuple[Ints, Ints, Floats]] = []
-        self._row_count = 0
+        self._row_count: int = 0
         self._solution = np.empty(0)
 
     def variable(self, *pieces: tuple[Given, Given, Given]) -> Variable:
@@ -45,7 +48,7 @@ class Programme:
         state: Variable,
         start: float,
         inertia: Floats,
-        terms: Sequence[tuple[Variable, Given]],
+        terms: Terms,
         equals: Given,
     ) -> None:
         """In each block, inertia × (state − the state before) + the terms = `equals`."""
@@ -65,10 +68,9 @@ class Programme:
         self._close(np.array([[-np.inf], [most]]))
 
     def _add(self, rows: Ints, columns: Ints, factor: Given) -> None:
-        pieces = np.zeros(columns.shape, np.int64)
-        self._entries.append(
-            ((pieces + rows).ravel(), columns.ravel(), (pieces + np.float64(1) * factor).ravel())
-        )
+        pieces = len(columns)
+        factors = np.tile(np.zeros(rows.size) + factor, pieces)
+        self._entries.append((np.concatenate([rows] * pieces), columns.ravel(), factors))
 
     def _close(self, sides: Floats) -> None:
         self._rows.append(sides)
@@ -84,8 +86,13 @@ class Programme:
             raise Unsolved("a forecast or a reading is not a number")
         order = np.argsort(columns, kind="stable")
         starts = np.searchsorted(columns[order], np.arange(cost.size))
-        solver = highspy.Highs()
-        options = {"output_flag": False, "threads": 1, "presolve": "off", "solver": "simplex"}
+        solver = highspy.Highs()  # type: ignore[no-untyped-call]
+        options: dict[str, str | float] = {
+            "output_flag": False,
+            "threads": 1,
+            "presolve": "off",
+            "solver": "simplex",
+        }
         for name, value in (
             options | {"simplex_iteration_limit": MOST_ITERATIONS, "time_limit": MOST_SECONDS}
         ).items():

@@ -17,8 +17,9 @@ from edge_agent.control.situation import Situation
 from edge_agent.schema import Strict
 
 MUGGY_MARGIN_K = 0.2
-SHARE = 1.1  # of the twin's K·h
-MEMORY_H = 96.0
+SHARE = 1.08  # of the twin's K·h
+MEMORY_H = 168.0
+REPAID = 2.0  # times the debt, so that the first of the two days planned clears it
 
 
 class Account(Strict):
@@ -34,10 +35,9 @@ def settle(now: Situation, account: Account | None) -> Account:
         return Account(time=time, twin=now.hall, debt_kh=0)
     if time - account.time != step_s:
         return Account(time=time, twin=now.hall._replace(mass=account.twin.mass), debt_kh=account.debt_kh)
-    # The measured load would carry the model's error about this plan over to the twin.
-    block = now.blocks[0]._replace(
-        heat_load=float(now.recent.usual_heat[-1]), heating_most=1e9, cooling_most=1e9
-    )
+    # The load of the moment holds the model's error about storing, which cancels only over a day.
+    load = now.recent.usual_heat[-1] + np.mean(now.recent.inputs.window["heat_load"] - now.recent.usual_heat)
+    block = now.blocks[0]._replace(heat_load=float(load))
     twin = advance(now.model, account.twin, block, _rule_ventilation(now, 0, account.twin, block), 0).hall
     limit = now.settings.limits.dew_point_c
     over = max(dew_point(now.hall.water) - limit, 0) - SHARE * max(dew_point(twin.water) - limit, 0)
@@ -57,7 +57,9 @@ def allowance_kh(now: Situation, account: Account) -> float:
         + MUGGY_MARGIN_K
     )
     return max(
-        SHARE * float(over.clip(0) @ (now.horizon.hours * now.horizon.schedule.is_open)) - account.debt_kh, 0
+        SHARE * float(over.clip(0) @ (now.horizon.hours * now.horizon.schedule.is_open))
+        - REPAID * account.debt_kh,
+        0,
     )
 
 

@@ -16,7 +16,8 @@ from edge_agent.forecasting.forecast import Forecast
 from edge_agent.sensing.window import Floats, Window
 
 P90_SIGMAS = 1.2816
-CO2_SIGMAS = 1.9
+CO2_SIGMAS = 1.7
+CO2_CHECK_H = 0.3
 WEATHER_FADE_H, HEAT_FADE_H, CROWD_FADE_H = 24.0, 6.0, 1.5
 LEAST_HEADROOM = 0.6  # of a capacity, whatever the interval
 
@@ -73,7 +74,7 @@ def outlook(
         horizon.mean(heat_load),
         crowd,
         horizon.mean(announced),
-        *_air_limits(settings, model.co2, forecast, horizon, crowd),
+        *_air_limits(settings, balances, forecast, horizon, crowd),
         *_capacities(settings, model.heat.air_kwh_per_k, forecast, horizon),
     )
 
@@ -122,28 +123,31 @@ def _upside(forecast: Forecast, name: str, horizon: Horizon, column: int = 2) ->
     if name not in forecast.bands:
         return np.zeros(horizon.cuts.size)
     band = forecast.bands[name]
-    return np.abs(band[:, column] - band[:, 1])[horizon.cuts.clip(max=len(band) - 1)]
+    return np.take(np.abs(band[:, column] - band[:, 1]), horizon.cuts, mode="clip")
 
 
 def _air_limits(
-    settings: ControlSettings, co2: Co2 | None, forecast: Forecast, horizon: Horizon, crowd: Floats
+    settings: ControlSettings, balances: Balances, forecast: Forecast, horizon: Horizon, crowd: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The CO2 margin covers one step's surprise, since the next cycle corrects it.
 
     Later surprises need fan capacity to correct them with, so that is what later blocks keep back.
     """
     limits, is_open = settings.limits, horizon.schedule.is_open
-    if not co2:
-        least = is_open * max(limits.min_ventilation, limits.ventilation_without_co2)
+    if not (co2 := balances.model.co2):
+        least = np.where(is_open, max(limits.min_ventilation, limits.ventilation_without_co2), 0.0)
         return np.full(crowd.size, np.inf), least, np.ones(crowd.size)
     upside = _upside(forecast, "co2_load", horizon)
     surprise = co2.load_error * crowd
     surprise[0] = np.clip(upside[0] / P90_SIGMAS, surprise[0] / 2, max(surprise[0] * 2, upside[0] / 4))
     margin = CO2_SIGMAS * np.hypot(co2.level_error_ppm, surprise * horizon.step_s / 3600)
+    # Readings that lie above the aim for a while show a bias, and the aim gives way by as much.
+    lately = balances.inputs.smooth(balances.inputs.co2, CO2_CHECK_H)[-1]
+    margin += np.clip(np.nan_to_num(lately + margin[0] - limits.co2_ppm), 0, 2 * margin[0])
     most = np.maximum(limits.co2_ppm - margin, (limits.co2_ppm + co2.outdoor_ppm) / 2)
     headroom = (crowd / np.maximum(crowd + upside, 1e-9)).clip(max(LEAST_HEADROOM, limits.min_ventilation), 1)
     headroom[0] = 1
-    return np.where(is_open, most, np.inf), is_open * limits.min_ventilation, headroom
+    return np.where(is_open, most, np.inf), np.where(is_open, limits.min_ventilation, 0.0), headroom
 
 
 def _capacities(

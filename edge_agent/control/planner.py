@@ -27,10 +27,12 @@ class Memory(Strict):
     account: muggy.Account | None
 
 
-def optimise(now: Situation, memory: Memory | None) -> tuple[Solution, Memory]:
-    """Raises Unsolved."""
+def optimise(now: Situation, memory: Memory | None, in_control: bool) -> tuple[Solution, Memory]:
+    """Raises Unsolved. A plan that is only advice runs up no muggy debt."""
     horizon, heat_unit = now.horizon, now.model.heat.air_kwh_per_k / 5
-    account = muggy.settle(now, memory.account if memory else None) if now.model.moisture else None
+    account = (
+        muggy.settle(now, memory.account if memory and in_control else None) if now.model.moisture else None
+    )
     allowance = muggy.allowance_kh(now, account) if account else 0.0
     hour = int(horizon.times[0]) // 3600
     slots = (horizon.times // 3600 - hour).clip(max=GUIDE_HOURS - 1)

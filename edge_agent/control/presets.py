@@ -3,6 +3,8 @@
 from typing import Any
 
 OUTDOOR_CO2_PPM = 420.0
+PERSON_CO2_M3H = 0.02  # standing or walking slowly
+USUAL_DWELL_H = 0.3  # of a passenger, where it cannot be identified
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "GB 50226": {

@@ -24,7 +24,7 @@ class Profiles:
         working = calendar.is_workday(np.arange(first, day[-1] + 1))
         alike = working[day - first] == working[day - days_back - first]
         self.by_kind = np.where(alike, 1.0, OTHER_KIND_OF_DAY)
-        self.by_age = 0.75 ** np.arange(DAYS)[:, None]
+        self.by_age: Floats = np.asarray(0.75 ** np.arange(DAYS)[:, None], float)
 
     def extend(self, values: Floats, near: Floats | None, fade_h: float, weights: Floats) -> Floats:
         """`near`, then the profile plus a fading share of how far from it `near` ended."""

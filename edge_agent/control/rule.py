@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from edge_agent.control.presets import OUTDOOR_CO2_PPM, PERSON_CO2_M3H, USUAL_DWELL_H
 from edge_agent.control.schedule import is_open, schedule
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.control.settings import ControlSettings
@@ -15,6 +16,7 @@ from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.sensing.window import Floats, Window
 
+WATCHED = ("co2", "temperature", "pm25", "pm10", "outdoor_temperature", "outdoor_pm25")
 CO2_RAMP_PPM = 200.0  # as in ASHRAE Guideline 36
 LEAD_S = 900  # how far ahead fresh air answers the forecast
 START_S = 3600  # how long before opening the plant starts
@@ -38,21 +40,18 @@ def follow_rule(
     hours = schedule(settings, calendar, times, forecast.step_s)
     running = is_open(settings.hours, calendar, times, forecast.step_s + START_S)
     band = np.where(running[:, None], hours.open_band, hours.closed_band)
-    ahead = {name: _ahead(name, fresh, forecast) for name in _WATCHED}
+    ahead = {name: _ahead(name, fresh, forecast) for name in WATCHED}
     demands = {
         "minimum fresh air": np.full(times.size, settings.limits.min_ventilation),
         **_for_co2(settings, fresh, ahead["co2"]),
         **_for_dust_and_heat(settings, ahead, band[:, 1]),
-        "ventilating ahead of an expected crowd": _for_crowd(window, forecast, expected_passengers),
+        "ventilating ahead of an expected crowd": _for_crowd(settings, window, forecast, expected_passengers),
     }
     table = np.nan_to_num(np.array(list(demands.values()))).clip(0, 1)
     reasons = np.array(list(demands))[table.argmax(axis=0)]
     reasons = np.where(hours.is_open, reasons, np.where(running, "starting ahead of opening", "closed"))
     columns = (times, band[:, 0], band[:, 1], table.max(axis=0) * running, reasons)
     return [Setpoint(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
-
-
-_WATCHED = ("co2", "temperature", "pm25", "pm10", "outdoor_temperature", "outdoor_pm25")
 
 
 def _highest_soon(values: Floats, step_s: int, lead_s: int) -> Floats:
@@ -97,15 +96,20 @@ def _for_dust_and_heat(
     }
 
 
-def _for_crowd(window: Window, forecast: Forecast, expected: Floats | None) -> Floats:
-    """With no model of the zone, a crowd is known only by how it compares with other entries."""
+def _for_crowd(
+    settings: ControlSettings, window: Window, forecast: Forecast, expected: Floats | None
+) -> Floats:
+    """By the airflow's nameplate, or else by how the expected entries compare with a busy time's."""
     steps = len(forecast.times)
     if expected is None or not np.isfinite(expected).any():
         return np.zeros(steps)
-    counted = window["passengers"] if window.has("passengers") else expected
-    busy = np.nanquantile(counted, 0.95 if window.has("passengers") else 0.75)
-    soon = _highest_soon(np.concatenate([expected, np.full(steps, np.nan)]), forecast.step_s, 2 * LEAD_S)[
-        :steps
-    ]
-    ratio = soon / max(float(busy), 1.0)
-    return np.where(ratio >= CROWD_RATIO, ratio / (2 * CROWD_RATIO), 0.0)
+    padded = np.concatenate([np.nan_to_num(expected), np.zeros(steps)])
+    soon = _highest_soon(padded, forecast.step_s, 2 * LEAD_S)[:steps]
+    if settings.plant.airflow_m3s:
+        people = soon * USUAL_DWELL_H * 3600 / forecast.step_s
+        needed_m3h = people * PERSON_CO2_M3H * 1e6 / (settings.limits.co2_ppm - OUTDOOR_CO2_PPM)
+        return needed_m3h / 3600 / settings.plant.airflow_m3s
+    busy = (
+        np.nanquantile(window["passengers"], 0.95) if window.has("passengers") else np.quantile(padded, 0.75)
+    )
+    return np.where(soon >= CROWD_RATIO * max(float(busy), 1.0), settings.limits.ventilation_without_co2, 0.0)

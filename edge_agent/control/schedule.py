@@ -55,12 +55,8 @@ def is_open(hours: Hours, calendar: Calendar, times: Ints, length_s: int) -> Fla
 def prices(tariff: Tariff, calendar: Calendar, times: Ints) -> Floats:
     local = calendar.local(times)
     hour = local % DAY_S // 3600
-    usual = np.broadcast_to(tariff.per_kwh, 24)[hour]
-    if tariff.rest_day_per_kwh is None:
-        return np.asarray(usual, float)
-    return np.where(
-        calendar.is_workday(local // DAY_S), usual, np.broadcast_to(tariff.rest_day_per_kwh, 24)[hour]
-    )
+    resting = np.take(tariff.rest_day_per_kwh or tariff.per_kwh, hour)
+    return np.where(calendar.is_workday(local // DAY_S), np.take(tariff.per_kwh, hour), resting)
 
 
 def _season(bands: Bands, day: int) -> tuple[float, ...]:

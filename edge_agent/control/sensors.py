@@ -33,7 +33,7 @@ def stale_cause(window: Window, fresh: dict[str, float]) -> str | None:
 
 def read_back(window: Window, fresh: dict[str, float]) -> Setpoint | None:
     """The set-points that the plant says it is using."""
-    heating, cooling, ventilation = (fresh.get(name, math.nan) for name in READ_BACK)
+    heating, cooling, ventilation = (round(fresh.get(name, math.nan), 2) for name in READ_BACK)
     if math.isnan(heating + cooling):
         return None
     return Setpoint(window.end, heating, cooling, ventilation, "read back")

@@ -7,7 +7,7 @@ import re
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from edge_agent.control.presets import with_presets
 from edge_agent.schema import Strict
@@ -43,6 +43,12 @@ def _rising(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
+def _hourly(prices: object) -> object:
+    if isinstance(prices, list | tuple) and len(prices) != 24:
+        raise ValueError("give one price, or 24 for the local hours from midnight")
+    return prices if isinstance(prices, list | tuple) else (prices,) * 24
+
+
 Spans = tuple[Annotated[str, AfterValidator(_span)], ...]
 MonthDay = Annotated[str, AfterValidator(_month_day)]
 Celsius = Annotated[float, Field(ge=5, le=40)]
@@ -50,7 +56,7 @@ Band = Annotated[tuple[Celsius, Celsius], AfterValidator(_rising)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, le=1e7)]
 Rating = Annotated[float, Field(ge=0, le=1e7)]
-Prices = Rating | Annotated[tuple[Rating, ...], Field(min_length=24, max_length=24)]
+Prices = Annotated[tuple[Rating, ...], BeforeValidator(_hourly)]
 
 
 class Hours(Strict):
@@ -141,7 +147,7 @@ class Plant(Strict):
 class Tariff(Strict):
     """The price of a kWh: one number, or one for each local hour."""
 
-    per_kwh: Prices = 1.0
+    per_kwh: Prices = (1.0,) * 24
     rest_day_per_kwh: Prices | None = None
 
 

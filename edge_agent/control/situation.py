@@ -16,7 +16,7 @@ from edge_agent.forecasting.calendar import DAY_S, Calendar
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.sensing.window import Floats, Window
 
-RECENT_S = DAY_S // 2  # all but the mass is estimated from this much of the window
+RECENT_S = DAY_S  # all but the mass is estimated from this much of the window
 ABOVE_COIL_K = 3.0
 DUST_MEMORY_H = 1.0
 
@@ -48,14 +48,11 @@ class Situation:
         return band
 
     @cached_property
-    def reach(self) -> Floats:
-        """Where a plan may take the zone: not so near the coil's temperature that the air saturates."""
-        low, high = self.band.T
+    def plant_reach(self) -> tuple[Floats, float]:
+        """How far the plant may cool and heat. Too near the coil's temperature the air would saturate."""
+        limits = self.settings.limits
         coldest = np.minimum(self.model.machines.coil_c + ABOVE_COIL_K, self.horizon.schedule.open_band[:, 0])
-        ahead = self.outlook
-        return np.array(
-            [np.where(ahead.outdoor > low, np.maximum(low, np.minimum(coldest, ahead.outdoor)), low), high]
-        )
+        return coldest.clip(min=(limits.cooling_range or (0,))[0]), (limits.heating_range or (0, np.inf))[1]
 
     @cached_property
     def blocks(self) -> list[Block]:

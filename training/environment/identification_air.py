@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_agent.control.balances import Balances, Inputs
 from edge_agent.control.moist_air import AIR_KWH_PER_M3_K
-from edge_agent.control.presets import OUTDOOR_CO2_PPM
+from edge_agent.control.presets import OUTDOOR_CO2_PPM, PERSON_CO2_M3H, USUAL_DWELL_H
 from edge_agent.control.schedule import Flags
 from edge_agent.control.settings import Plant
 from edge_agent.control.zone_model import Air, Co2, Dust, DustName, ZoneModel
@@ -21,8 +21,6 @@ from training.environment.identification_fitting import (
 )
 
 USUAL_AIR = Air(changes=3.0, leakage=0.2, door_leakage=0, mixing_h=0)
-USUAL_DWELL_H = 0.3
-PERSON_CO2_M3H = 0.02
 MOST_DOUBT = 0.25  # of the air changes
 LOAD_MEMORIES_H = (0.05, 0.1, 0.2, 0.5, 1.5, 4.0)
 LEVEL_MEMORIES_H = (0.01, 0.04, 0.1, 0.2, 0.4, 0.7)
@@ -109,7 +107,7 @@ def _with_filters(model: ZoneModel, co2: Co2, inputs: Inputs) -> ZoneModel:
         return inputs.co2 - level + model.air.mixing_h * balances.mixed(rise), balances.crowd
 
     choices = [
-        co2.model_copy(update={"load_memory_h": load, "level_memory_h": level})
+        co2.model_copy(update={"load_memory_h": load, "level_memory_h": level, "level_error_ppm": 1e4})
         for load, level in product(LOAD_MEMORIES_H, LEVEL_MEMORIES_H)
     ]
     best = min(choices, key=lambda choice: rms(surprises(choice)[0]))

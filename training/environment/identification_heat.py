@@ -4,10 +4,10 @@ import numpy as np
 
 from edge_agent.control.balances import Balances, Inputs
 from edge_agent.control.moist_air import AIR_KWH_PER_M3_K, water
+from edge_agent.control.presets import PERSON_CO2_M3H
 from edge_agent.control.settings import Plant
 from edge_agent.control.zone_model import Air, Heat, Machines, Moisture, ZoneModel
 from edge_agent.sensing.window import Floats
-from training.environment.identification_air import PERSON_CO2_M3H
 from training.environment.identification_fitting import Belief, Estimate, Values, block_means, estimate, rms
 
 USUAL_FAN_KW_PER_M3S = 2.0
@@ -24,6 +24,7 @@ def first_model(air: Air, inputs: Inputs, plant: Plant) -> ZoneModel:
 
 def fit_heat(model: ZoneModel, inputs: Inputs, plant: Plant) -> tuple[ZoneModel, Estimate]:
     crowd = Balances(model, inputs).crowd
+    age_h = np.arange(inputs.window.steps) * inputs.step_h
     block = max(1, 1800 // inputs.window.step_s)
 
     def built(values: Values) -> ZoneModel:
@@ -32,15 +33,28 @@ def fit_heat(model: ZoneModel, inputs: Inputs, plant: Plant) -> tuple[ZoneModel,
     def residuals(values: Values) -> list[Floats]:
         balances = Balances(candidate := built(values), inputs)
         balances.crowd = crowd
-        parts = [balances.heat_unexplained / candidate.heat.air_kwh_per_k]
+        # The mass began at a temperature that the history does not show.
+        balances.mass += values["first_mass_k"] * np.exp(-age_h / candidate.heat.mass_lag_h)
+        unit = _measured_unit(candidate, inputs)
+        parts = [balances.heat_unexplained / unit]
         if candidate.moisture:
             parts.append(balances.water_unexplained(candidate.moisture))
         if candidate.machines.metered:
-            parts.append(np.where(inputs.idle, balances.plant_heat, np.nan) / candidate.heat.air_kwh_per_k)
+            parts.append(np.where(inputs.idle, balances.plant_heat, np.nan) / unit)
         return [block_means(part, block) for part in parts]
 
     found = estimate("heat", residuals, _beliefs(model.air, inputs, plant, rms(crowd)), rows_alike=6)
     return built(found.values), found
+
+
+def _measured_unit(model: ZoneModel, inputs: Inputs) -> Floats | float:
+    """Residuals are counted in what was measured: kW of electricity, or else kelvin an hour.
+
+    Counted in heat, they could be made small by shrinking the COP and the building together.
+    """
+    if not model.machines.metered:
+        return model.heat.air_kwh_per_k * model.heat.furnishing
+    return np.where(inputs.nearer_heating, *model.machines.cops(inputs["outdoor_temperature"]))
 
 
 def _beliefs(air: Air, inputs: Inputs, plant: Plant, crowd: float) -> dict[str, Belief]:
@@ -57,6 +71,7 @@ def _beliefs(air: Air, inputs: Inputs, plant: Plant, crowd: float) -> dict[str, 
         "mass_kw_per_k": Belief(2 * size, 3 * size, 0.02 * size),
         "mass_lag_h": Belief(30, 20, 2, 80),
         "mass_outdoor_share": Belief(0.15, 0.1, 0, 0.6),
+        "first_mass_k": Belief(0, 3, -np.inf),
         "crowd_kw": Belief(per_crowd, per_crowd * (0.5 if crowd else 1e-3)),
         **{f"daily_{index}": Belief(0, 10 * size, -np.inf) for index in range(2 * HARMONICS + 1)},
         "standby_kw": Belief(0.01 * size, 5 * size),

@@ -1,0 +1,117 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge_agent.control import decision
+from edge_agent.control.loads import LOADS, with_loads
+from edge_agent.control.smoothing import reach, smooth
+from edge_agent.control.zone_model import ZoneModel
+from edge_agent.forecasting.calendar import Calendar
+from edge_agent.sensing.window import Window
+from tests.control import hall
+from tests.control.hall import HUMID, MILD, WINTER, commissioned, model_of, settings
+from training.environment.identification import identify
+
+CHANGES = hall.AIRFLOW_M3S * 3600 / hall.VOLUME_M3
+
+
+def without(window, *names):
+    return replace(
+        window, series={name: values for name, values in window.series.items() if name not in names}
+    )
+
+
+@pytest.mark.parametrize("climate", [WINTER, HUMID])
+def test_it_recovers_the_hall(climate):
+    model = model_of(*climate)
+    assert model.air.changes == pytest.approx(CHANGES, rel=0.1)
+    assert model.heat.mass_kw_per_k == pytest.approx(hall.MASS_KW_PER_K, rel=0.25)
+    assert model.heat.mass_kw_per_k * model.heat.mass_lag_h == pytest.approx(25 + 110, rel=0.4)
+    assert model.co2.per_entry == pytest.approx(0.35 * 19_000 / hall.VOLUME_M3, rel=0.15)
+    assert model.dust["pm25"].supply_share == pytest.approx(0.7, abs=0.15)
+    assert model.machines.cops(np.array([float(climate[0])]))[climate is HUMID] == pytest.approx(
+        hall.COP, rel=0.15
+    )
+    assert ZoneModel.model_validate_json(model.model_dump_json()) == model
+
+
+def test_it_needs_no_nameplates_where_there_is_a_meter_and_a_gate():
+    found = identify(commissioned(*WINTER).window(), settings(plant={}), Calendar())
+    assert found.model.air.changes == pytest.approx(CHANGES, rel=0.2)
+    assert found.model.heat.air_kwh_per_k == pytest.approx(hall.AIR_KWH_PER_K, rel=0.35)
+    assert "explains" in found.summary
+
+
+@pytest.mark.parametrize("missing", ["power_kw", "passengers", "co2", "humidity", "outdoor_pm25"])
+def test_it_does_without_an_optional_channel(missing):
+    found = identify(without(commissioned(*MILD).window(), missing), settings(), Calendar())
+    assert found.model, found.summary
+    assert found.model.heat.mass_kw_per_k == pytest.approx(hall.MASS_KW_PER_K, rel=0.5)
+
+
+def test_it_takes_hourly_steps_with_gaps():
+    window = commissioned(*WINTER).window()
+    series = {name: values.reshape(-1, 4).mean(axis=1) for name, values in window.series.items()}
+    series["passengers"] *= 4
+    for values in series.values():
+        values[100:130] = np.nan
+    found = identify(Window(window.start, 3600, window.steps // 4, series), settings(), Calendar())
+    assert found.model.heat.mass_kw_per_k == pytest.approx(hall.MASS_KW_PER_K, rel=0.35)
+
+
+def steady(window):
+    return window.with_series({"temperature": 21 + np.random.default_rng(0).normal(0, 0.05, window.steps)})
+
+
+def with_another_meter(window):
+    return window.with_series({"power_kw": np.random.default_rng(0).permutation(window["power_kw"])})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda window: without(window, "outdoor_temperature"), "lacks outdoor_temperature"),
+        (lambda window: window.tail(300), "needs 7 days"),
+        (lambda window: replace(window, step_s=1), "from a minute to an hour"),
+        (steady, "step test"),
+        (with_another_meter, "No zone model"),
+    ],
+)
+def test_it_declines_when_the_history_cannot_tell(spoil, cause):
+    found = identify(spoil(commissioned(*WINTER).window()), settings(), Calendar())
+    assert found.model is None and cause in found.summary
+
+
+def test_loads_are_causal_and_the_same_from_a_window_as_from_the_history():
+    model, history = model_of(*WINTER), commissioned(*WINTER).run(4).window()
+    window = history.between(history.start, history.end - 86_400).tail(
+        decision.window_steps(model, hall.STEP_S) + 10
+    )
+    whole = with_loads(model, history).between(window.start, window.end)
+    for name in LOADS:
+        np.testing.assert_allclose(with_loads(model, window)[name][-10:], whole[name][-10:])
+
+
+def test_the_loads_do_not_follow_the_plant():
+    """The same crowd and sun under other set-points and airflow."""
+    model, usual, other = model_of(*WINTER), commissioned(*WINTER).run(1), commissioned(*WINTER)
+    for _ in range(96):
+        other.step(22, 26, 0.7)
+    loads = [with_loads(model, each.window()).tail(64) for each in (usual, other)]
+    assert loads[1]["co2_load"].mean() == pytest.approx(loads[0]["co2_load"].mean(), rel=0.1)
+    assert (
+        abs(loads[1]["heat_load"].mean() - loads[0]["heat_load"].mean())
+        < 0.1 * 3.4 * other.truth("power_kw", 1).mean()
+    )
+
+
+@given(st.lists(st.floats(-100, 100) | st.just(np.nan), min_size=1, max_size=40), st.floats(0, 8))
+def test_smoothing_is_a_weighted_mean_of_the_known_past(values, memory):
+    recent = np.array(values[::-1][: reach(memory)])
+    weights = (memory / (1 + memory)) ** np.arange(recent.size) * np.isfinite(recent)
+    if weights.sum() > 1e-100:
+        expected = weights @ np.nan_to_num(recent) / weights.sum()
+        assert smooth(np.array(values), memory)[-1] == pytest.approx(expected, abs=1e-6)
