@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,8 +23,14 @@ LONGEST_ROW_S = 3_600
 MOST_BYTES = 4_000_000
 _STAMP = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)[T ]+(\d\d?)(:\d\d[\d:.]*) ?(Z|UTC|[-+][\d:]+)?", re.I)
 _ESCAPE = re.compile(r"^'(?=[-=+@])")  # keeps a spreadsheet from running the name
-_COUNT = re.compile(r"\d+([.,]\d*)?")
+_COUNT = re.compile(r"\d+([.,]\d*)?([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+def name_key(name: str) -> str:
+    """The same for every way of typing a name: letter case, width, spaces and a final full stop."""
+    plain = unicodedata.normalize("NFKC", _ESCAPE.sub("", name)).casefold()
+    return " ".join(plain.split()).rstrip(".")
 
 
 @dataclass(frozen=True)
@@ -43,13 +50,16 @@ class Crowds:
 
 @dataclass(frozen=True)
 class Expected:
-    zones: Mapping[str, Crowds]  # by name, in lower case
+    zones: Mapping[str, Crowds]  # by name_key
+
+    def of(self, zone: str) -> Crowds | None:
+        return self.zones.get(name_key(zone))
 
     def on_grid(self, zone: str, start: int, step_s: int, steps: int) -> Floats:
         """The entries of each step from `start`, NaN where the file is silent."""
-        if zone.lower() not in self.zones:
+        if not (crowds := self.of(zone)):
             return np.full(steps, np.nan)
-        return self.zones[zone.lower()].between(start + step_s * np.arange(steps + 1.0))
+        return crowds.between(start + step_s * np.arange(steps + 1.0))
 
 
 def read_expected(path: Path, calendar: Calendar) -> Expected:
@@ -72,9 +82,7 @@ def _parse(path: Path, lines: Iterable[str], timezone: ZoneInfo) -> Expected:
             if not zone:
                 raise ValueError("the zone is empty; name one of the configuration's zones")
             if count:
-                pairs[_ESCAPE.sub("", zone).lower()].extend(
-                    (_seconds(time, timezone), _entries(count, separator))
-                )
+                pairs[name_key(zone)].extend((_seconds(time, timezone), _entries(count, separator)))
         except ValueError as error:
             raise HistoryError(f"{path}, line {line}: {error}") from None
     return Expected({zone: _crowds(np.array(values)) for zone, values in pairs.items()})

@@ -33,9 +33,8 @@ def test_a_days_ridership_takes_the_shape_of_the_zones_counts(train):
 
 def test_opening_hours_follow_the_clocks_on_a_day_of_25_hours(train):
     Path("days.csv").write_text("date,passengers\n2026-10-25,2500\n")
-    train(
-        "ridership expected days.csv --hours 00:00-24:00 --zone =hall --timezone Europe/Paris --out expected.csv"
-    )
+    place = "--zone =hall --timezone Europe/Paris"
+    train(f"ridership expected days.csv --hours 00:00-24:00 {place} --out expected.csv")
     np.testing.assert_allclose(
         entries("2026-10-25", 3600, 26, "=hall", "Europe/Paris"), [100] * 25 + [np.nan], 1e-3
     )
@@ -43,10 +42,9 @@ def test_opening_hours_follow_the_clocks_on_a_day_of_25_hours(train):
 
 
 def test_a_trains_passengers_arrive_before_it_leaves_on_the_days_that_it_runs(train):
+    days = "--from 2026-10-09 --to 2026-10-11 --days working"
     Path("timetable.csv").write_text(TIMETABLE)
-    train(
-        f"load-factor expected timetable.csv --from 2026-10-09 --to 2026-10-11 --days working --country CN {HALL}"
-    )
+    train(f"load-factor expected timetable.csv {days} --country CN {HALL}")
     curve = 900 * np.array([np.nan, 1, 2, 3, 4, 5, 4, 3, 2, 1, np.nan]) / 25
     np.testing.assert_allclose(entries("2026-10-10 08:10", 300, 11), curve)  # a working Saturday
     np.testing.assert_allclose(entries("2026-10-08 23:00", 86_400, 3), [1100, 1100, np.nan])

@@ -25,7 +25,8 @@ def read(folder, text, timezone="Asia/Shanghai"):
         HEADER + "2026-10-01T00:00:00Z,hall,300\n2026-10-01T00:15:00Z,hall,1.5\n2026-10-01T01:00:00Z,hall,0",
         HEADER + "2026-10-01 09:00,hall,0\n2026-10-01 08:15,hall,1.5\n" + "2026-10-01 08:00,hall,150\n" * 2,
         "\ufeffHoliday crowds\r\n\r\nZone;Passengers;Time;Note\r\nHall;300;2026/10/1 8:00;x\r\n;;;\r\n"
-        'Hall;1,5;2026/10/1 8:15\r\n"Hall";0;2026-10-01T09:00+08:00\r\ngate;9;2026/10/1 8:01\r\nHall;;2026/10/1 8:30',
+        'Hall;1,5;2026/10/1 8:15\r\n"Hall";0;2026-10-01T09:00+08:00\r\n'
+        "gate;9;2026/10/1 8:01\r\nHall;;2026/10/1 8:30",
     ],
 )
 def test_rows_last_for_the_shortest_gap_and_the_rest_is_silent(tmp_path, text):

@@ -73,9 +73,11 @@ def test_the_daemon_forecasts_the_same_numbers(train):
 def test_a_long_shuffled_table_in_local_time_gives_the_same(train):
     wide = made.counts()
     long = wide.assign(time=wide["time"].str[:16]).melt("time", var_name="Station", value_name="Entries")
+    long.loc[3, "Station"] = "ＮＯＲＴＨ"
     shuffled = backtest(train, long.sample(frac=1, random_state=1), "--timezone Asia/Shanghai")
     pd.testing.assert_frame_equal(
-        shuffled.sort_values(["series", "time"], ignore_index=True), backtest(train, wide)
+        shuffled.sort_values(["series", "time"], ignore_index=True),
+        backtest(train, wide.assign(remarks="checked")),
     )
 
 

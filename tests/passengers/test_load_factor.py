@@ -7,7 +7,9 @@ import pytest
 
 from edge_agent.errors import UserError
 from tests.passengers import made
+from training.history.tables import read_table
 from training.passengers.load_factor.choices import Method
+from training.passengers.load_factor.trains import read_attributes, type_keys
 
 PREDICTED = "predicted_load_factor"
 
@@ -73,6 +75,15 @@ def test_percentages_hours_and_chinese_headings_give_the_same_model(train):
     assert predict(train, made.trains(40))[0][PREDICTED].tolist() == pytest.approx(
         expected[PREDICTED], abs=2e-3
     )
+
+
+def test_units_in_cells_and_headings_and_spellings_of_a_type(tmp_path):
+    (tmp_path / "trains.csv").write_text(
+        "Type,Duration (h),distance\nLocal,1.5,10 mi\nｌｏｃａｌ.,74 min,20\n"
+    )
+    trains = read_attributes(read_table(tmp_path / "trains.csv"))
+    assert type_keys(trains) == ["local", "local"]
+    np.testing.assert_allclose(trains[["duration_min", "distance_km"]], [[90, 16.09344], [74, 20]])
 
 
 def test_the_decision_table_holds_every_train_and_agrees_with_predict(train):

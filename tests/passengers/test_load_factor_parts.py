@@ -25,6 +25,11 @@ def test_cacc_on_the_ages_example():
     assert steps == [(10.5, 0.5045), (61.5, 0.6473), (28, 0.6612), (48.5, 0.7263)]
 
 
+def test_cacc_does_not_cut_noise_without_end():
+    rng = np.random.default_rng(0)
+    assert len(cacc_cuts(rng.random(2_000), rng.integers(7, size=2_000))) + 1 == 32
+
+
 def test_cacc_on_iris():
     flowers, species = load_iris(return_X_y=True)
     found = [cacc_cuts(column, species) for column in flowers.T]

@@ -142,6 +142,7 @@ def test_the_report_has_the_papers_figures_and_admits_to_observed_weather(train)
         (lambda t: t, "--since 2024-09-20", "has 5 counted days"),
         (lambda t: t.rename(columns={"passengers": "x"}), "", "--column passengers=NAME"),
         (lambda t: pd.concat([t, t[:1].assign(passengers=1)]), "", "line 2.*differs"),
+        (lambda t: t.assign(low_c="3-"), "", "line 2.*unknown unit"),
         (lambda t: t.assign(high_c=86), "", "line 2.*°F"),
     ],
 )

@@ -17,13 +17,13 @@ def grow_trees(
     rounds: int,
     settings: Mapping[str, object],
     weight: Floats | None = None,
-) -> str:
-    """The trees, as LightGBM's own text."""
+) -> lightgbm.Booster:
     data = lightgbm.Dataset(features, target, weight=weight)
-    return lightgbm.train({**REPEATABLE, **settings}, data, rounds).model_to_string()
+    return lightgbm.train({**REPEATABLE, **settings}, data, rounds, keep_training_booster=True)
 
 
 def open_trees(text: str) -> lightgbm.Booster:
+    """From `model_to_string`, which is how trees are saved."""
     return lightgbm.Booster(model_str=text)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from edge_agent.config import load_config
 from edge_agent.errors import HistoryError, UserError
 from edge_agent.forecasting.calendar import DAY_S, Calendar
-from edge_agent.forecasting.expected import read_expected
+from edge_agent.forecasting.expected import name_key, read_expected
 from edge_agent.sensing.times import iso
 from edge_agent.sensing.window import Floats, Ints
 from training.history.load import zone_of
@@ -59,7 +59,7 @@ class Place:
     def usual_entries(self, path: Path, local: Ints) -> Floats:
         """The mean count at each local time, on the latest days of the same kind."""
         counts = load_counts(path, timezone=self.calendar.timezone)
-        names = [name for name in counts.window.series if name.lower() == self.zone.lower()]
+        names = [name for name in counts.window.series if name_key(name) == name_key(self.zone)]
         names = names or list(counts.window.series)
         if len(names) > 1:
             raise HistoryError(
@@ -100,7 +100,7 @@ class Place:
 
     def _with_file(self, path: Path, times: Ints, entries: Floats) -> tuple[Ints, Floats]:
         expected = read_expected(path, self.calendar)
-        if not (crowds := expected.zones.get(self.zone.lower())):
+        if not (crowds := expected.of(self.zone)):
             raise HistoryError(f"{path}: has no rows for zone {self.zone!r}; give that zone's file")
         start = int(min(times[0], crowds.starts[0] // STEP_S * STEP_S))
         grid = np.arange(start, int(max(times[-1], crowds.starts[-1])) + 3_600, STEP_S)

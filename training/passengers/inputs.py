@@ -11,8 +11,11 @@ from edge_agent.config import load_config
 from edge_agent.errors import HistoryError
 from edge_agent.forecasting.calendar import EPOCH, Calendar, country_calendar
 from edge_agent.sensing.window import Floats, Ints
+from training.history.headings import bracketed, squashed
 from training.history.stamps import check_timezone
 from training.history.tables import Table, read_table
+
+Units = dict[str, tuple[float, float]]  # spellings parted by |, with a scale and an offset
 
 MOST_PASSENGERS = 1e10
 PASSENGER_NAMES = (
@@ -43,12 +46,31 @@ def site_facts(
     return check_timezone(timezone) if timezone else None, country.upper() if country else None
 
 
-def amounts(table: Table, name: str, most: float = MOST_PASSENGERS, least: float = 0) -> Floats:
-    """A column of numbers within bounds, NaN where empty."""
-    values = table.numbers(name)
-    if (wrong := (values < least) | (values > most)).any():
-        why = f"is not from {least:g} to {most:,.0f}; correct it or leave the cell empty"
+def amounts(table: Table, name: str, most: float = MOST_PASSENGERS) -> Floats:
+    """A column of numbers from 0 to `most`, NaN where empty."""
+    return within(table, name, table.numbers(name), most)
+
+
+def within(table: Table, name: str, values: Floats, most: float = MOST_PASSENGERS) -> Floats:
+    if (wrong := (values < 0) | (values > most)).any():
+        why = f"is not from 0 to {most:,.0f}; correct it or leave the cell empty"
         raise table.fault(int(wrong.argmax()), name, why)
+    return values
+
+
+def measured(table: Table, role: str, name: str, units: Units) -> Floats:
+    """A column in the first of `units`. Another may be named in a cell, by --column or in the heading."""
+    spellings = {spelling: change for listed, change in units.items() for spelling in listed.split("|")}
+    said = [(table.chosen(role) or ("", ""))[1], *bracketed(name), name.rpartition("_")[2]]
+    scale, offset = next((spellings[word] for word in map(squashed, said) if word in spellings), (1, 0))
+    read = table.quantities(name, tolerate=lambda _: False)
+    values = read.values * scale + offset
+    for unit, rows in read.units.items():
+        if not (change := spellings.get(squashed(unit))) and unit != "°":
+            raise table.fault(
+                int(rows.argmax()), name, "has an unknown unit; remove the text after the number"
+            )
+        values[rows] = read.values[rows] * change[0] + change[1] if change else values[rows]
     return values
 
 

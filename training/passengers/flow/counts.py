@@ -11,6 +11,7 @@ import numpy as np
 from edge_agent.config import load_config
 from edge_agent.errors import HistoryError
 from edge_agent.forecasting.calendar import DAY_S, Calendar
+from edge_agent.forecasting.expected import name_key
 from edge_agent.sensing.channels import AIR
 from edge_agent.sensing.window import Floats, Ints, Window
 from training.history.load import load_stored, zone_of
@@ -80,9 +81,7 @@ def _read(table: Table, calendar: Calendar) -> Counts:
     by = table.find("series", *SERIES_NAMES)
     times = table.times(calendar.timezone, by)
     names = _count_columns(table, by)
-    groups = table.groups(by) if by else {}
-    if by and "" in groups:
-        raise table.fault(int(groups[""][0]), by, "names no series; fill it or delete the row")
+    groups = _series_rows(table, by) if by else {}
     start, step_s, steps = _grid(table, times, len(groups or names))
     places = (times - start) // step_s
     series: dict[str, Floats] = {}
@@ -100,13 +99,32 @@ def _read(table: Table, calendar: Calendar) -> Counts:
     return Counts(str(table.path), Window(start, step_s, steps, series), calendar, listed)
 
 
+def _series_rows(table: Table, by: str) -> dict[str, Ints]:
+    """The rows of each series, under its first spelling."""
+    spellings: dict[str, str] = {}
+    groups: dict[str, Ints] = {}
+    for name, rows in table.groups(by).items():
+        if not name:
+            raise table.fault(int(rows[0]), by, "names no series; fill it or delete the row")
+        first = spellings.setdefault(name_key(name), name)
+        groups[first] = np.union1d(groups.get(first, rows), rows)
+    return groups
+
+
 def _count_columns(table: Table, by: str | None) -> list[str]:
     others = [name for name in table.names if name not in (by, *table.time_columns())]
     if by and len(others) == 1:
         return others
     if by or table.chosen("passengers") or any(table.find(channel) for channel in AIR):
         return [table.require("passengers", *PASSENGER_NAMES)]
-    return others
+    remarks = [name for name in others if _is_remark(table.text(name))]
+    if remarks:
+        warn(f"{table.path}: left out for holding no numbers: {', '.join(map(repr, remarks))}")
+    return [name for name in others if name not in remarks]
+
+
+def _is_remark(cells: list[str]) -> bool:
+    return not any(cell[:1].isdigit() for cell in cells)
 
 
 def _grid(table: Table, times: Ints, series: int) -> tuple[int, int, int]:

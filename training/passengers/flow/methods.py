@@ -38,7 +38,7 @@ class Fitted(Strict):
         running = np.union1d(counted, targets)
         leads = np.searchsorted(running, targets) - np.searchsorted(running, origins)
         distinct, row = np.unique(seen, return_inverse=True)
-        return self.rule.paths(counts[counted], distinct, int(leads.max()) + 1)[row, leads]
+        return np.asarray(self.rule.paths(counts[counted], distinct, int(leads.max()) + 1)[row, leads])
 
 
 def fit_series(
@@ -50,7 +50,7 @@ def fit_series(
     if len(values) < FEWEST_COUNTS:
         raise HistoryError(
             f"{counts.origin}: {name!r} has {len(values)} counts to learn from and needs {FEWEST_COUNTS}; "
-            "give a longer history, or start a backtest later"
+            "remove it, give a longer history, or start a backtest later"
         )
     if method in (Method.PAPER, Method.KNN):
         return Fitted(method=method, rule=search(values, method is Method.PAPER, k, d))

@@ -15,8 +15,12 @@ IN_HOURS = {"departure": "departure_hour", "arrival": "arrival_hour", "duration_
 def intervals(cuts: Sequence[float]) -> list[str]:
     if not cuts:
         return ["any"]
-    edges = [f"{cut:.6g}" if abs(cut) < 1e5 else f"{cut:.0f}" for cut in cuts]
+    edges = _edges(cuts)
     return [f"up to {edges[0]}", *map("{} to {}".format, edges, edges[1:]), f"over {edges[-1]}"]
+
+
+def _edges(cuts: Sequence[float]) -> list[str]:
+    return [f"{cut:.6g}" if abs(cut) < 1e5 else f"{cut:.0f}" for cut in cuts]
 
 
 def decision_table(rule: Published, trains: pd.DataFrame) -> pd.DataFrame:
@@ -48,6 +52,6 @@ def class_table(rule: Published, loads: Floats) -> pd.DataFrame:
 
 def cut_table(rule: Published) -> pd.DataFrame:
     return pd.DataFrame(
-        {"attribute": IN_HOURS.get(name, name), "intervals": "; ".join(intervals(cuts))}
+        {"attribute": IN_HOURS.get(name, name), "cut at": ", ".join(_edges(cuts))}
         for name, cuts in rule.coding.cuts.items()
     )

@@ -68,7 +68,7 @@ class Default(Strict):
         )
         leaves = int(np.clip(np.sqrt(len(target)) * 0.6, 4, 63))
         trees = grow_trees(scaling.for_trees(points), target, ROUNDS, {**BOOSTING, "num_leaves": leaves})
-        return cls(scaling=scaling, process=Process.fit(points, target, sharp), trees=trees)
+        return cls(scaling=scaling, process=Process.fit(points, target, sharp), trees=trees.model_to_string())
 
     def predict(self, trains: pd.DataFrame) -> Floats:
         points = self.scaling.points(trains)

@@ -6,6 +6,7 @@ import numpy as np
 
 from edge_agent.errors import HistoryError
 from edge_agent.forecasting.calendar import DAY_S
+from edge_agent.forecasting.expected import name_key
 from edge_agent.sensing.window import Floats, Ints
 from training.history.tables import Table
 from training.passengers.expected import STEP_S, Place
@@ -51,7 +52,7 @@ def boarding_steps(table: Table, place: Place, service: Service) -> tuple[Ints, 
 def _of_zone(table: Table, zone: str) -> Table:
     if not (name := table.find("zone")):
         return table
-    mine = np.array([text.lower() == zone.lower() for text in table.text(name)])
+    mine = np.array([name_key(text) == name_key(zone) for text in table.text(name)])
     if not mine.any():
         raise HistoryError(f"{table.path}: no train has {zone!r} in column {name!r}; check --zone")
     return table.where(mine)
@@ -80,7 +81,7 @@ def _passengers(table: Table, service: Service) -> Floats:
 
 def _filled(table: Table, name: str, values: Floats) -> Floats:
     if np.isnan(values).any():
-        raise table.fault(int(np.isnan(values).argmax()), name, "is empty; fill it or delete the row")
+        raise table.fault(int(np.isnan(values).argmax()), name, "has no value; fill it or delete the row")
     return values
 
 

@@ -102,7 +102,7 @@ class Published(Strict):
         return Vote(label, shares[np.arange(len(label)), label])
 
     def value(self, vote: Vote, chosen_by: str = PUBLISHED) -> Floats:
-        return np.take(np.array(self.class_values[chosen_by], float), vote.label)
+        return np.asarray(np.take(self.class_values[chosen_by], vote.label), float)
 
 
 def rounded(trains: pd.DataFrame, name: str) -> Floats:

@@ -25,8 +25,9 @@ COMPARISONS = (
     ),
     (
         "Other classes of load factor",
-        "The paper takes spectral clusters through CACC. Each row has its own classes, and wide classes are "
-        "easier to hit, so compare the errors. Kappa counts an abstention as wrong.",
+        "The paper takes spectral clusters through CACC, which changes nothing where each cluster is already "
+        "an interval. Each row has its own classes, and wide classes are easier to hit, so compare the "
+        "errors. Kappa counts an abstention as wrong.",
         [Method.PAPER, *CLASSES_BY],
     ),
     ("Other cuts of the attributes", "The paper cuts by CACC.", [Method.PAPER, *CUTS_BY]),

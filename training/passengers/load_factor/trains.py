@@ -1,15 +1,13 @@
 """A table of trains as the paper's eight attributes. Those that the table lacks are left out."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from edge_agent.errors import HistoryError
+from edge_agent.forecasting.expected import name_key
 from edge_agent.sensing.window import Floats, Ints
-from training.history.headings import bracketed
 from training.history.tables import Table
-from training.passengers.inputs import amounts
+from training.passengers.inputs import Units, measured, within
 
 ATTRIBUTES = {
     "type": ("train type", "line", "route", "列车类型", "车型", "线路"),
@@ -22,6 +20,10 @@ ATTRIBUTES = {
     "destination_daily_passengers": ("destination passengers", "终到站日均发送人数", "终到站等级"),
 }
 CLOCKS = ("departure", "arrival")
+UNITS: dict[str, Units] = {
+    "duration_min": {"min|mins|minutes|分钟|分": (1, 0), "h|hr|hrs|hours|小时": (60, 0)},
+    "distance_km": {"km|公里": (1, 0), "mi|miles": (1.609344, 0)},
+}
 LOAD_FACTOR_NAMES = ("occupancy rate", "客座率", "上座率")
 HIGHEST_LOAD_FACTOR = 5
 MOST_TRAINS = 100_000
@@ -83,15 +85,10 @@ def _column(table: Table, role: str, name: str) -> Floats | list[str]:
         return table.clock(name) / 3600 % 24
     if role == "duration_min" and any(":" in text for text in table.text(name)):
         return table.clock(name) / 60
-    unit = " ".join([*bracketed(name), name.rpartition("_")[2]]).lower()
-    if role == "duration_min" and re.search(r"\b(h|hrs?|hours?|小时)\b", unit):
-        return 60 * amounts(table, name)
-    if role == "distance_km" and re.search(r"\bmi(les)?\b", unit):
-        return 1.609344 * amounts(table, name)
-    return amounts(table, name)
+    values = measured(table, role, name, UNITS[role]) if role in UNITS else table.numbers(name)
+    return within(table, name, values)
 
 
 def type_keys(trains: pd.DataFrame) -> list[str]:
-    """Types compare without letter case or extra spaces."""
     types = trains["type"] if "type" in trains else [""] * len(trains)
-    return [" ".join(text.casefold().split()) for text in types]
+    return [name_key(text) for text in types]

@@ -8,12 +8,13 @@ import pandas as pd
 
 from edge_agent.errors import HistoryError
 from edge_agent.sensing.window import Floats, Ints
-from training.history.headings import bracketed, squashed
 from training.history.tables import Table
 from training.passengers.inputs import (
     PASSENGER_NAMES,
+    Units,
     amounts,
     dates_of,
+    measured,
     open_table,
     parse_day,
     placed,
@@ -24,6 +25,7 @@ from training.passengers.ridership.weather import day_and_night
 
 MOST_YEARS = 50
 COLUMNS = ("passengers", "day", "night", "high", "low")  # the second and third are grades of weather
+DEGREES: Units = {"c|degc|度": (1, 0), "f|degf": (1 / 1.8, -32 / 1.8)}
 TEMPERATURES = {
     "high_c": ("high", "high_f", "tmax", "max temp", "temp max", "max temperature", "最高温", "最高气温"),
     "low_c": ("low", "low_f", "tmin", "min temp", "temp min", "min temperature", "最低温", "最低气温"),
@@ -65,11 +67,12 @@ def _columns(table: Table, counted: bool) -> dict[str, tuple[str, Floats]]:
     if name := table.find("weather", "conditions", "condition", "天气", "天氣", "天气状况"):
         day, night = _grades(table, name)
         found |= {"day": (name, day), "night": (name, night)}
-    high, low, mean = (table.find(role, *aliases) for role, aliases in TEMPERATURES.items())
-    for role, name in (("high", high or mean or low), ("low", low or mean or high)):
-        if name:
-            found[role] = name, _celsius(table, name)
-    unused = {*table.names} - {name for name, _ in found.values()} - {mean, *table.time_columns()}
+    names = {role: table.find(role, *aliases) for role, aliases in TEMPERATURES.items()}
+    high, low, mean = ((name, _celsius(table, role, name)) if name else None for role, name in names.items())
+    for role, column in (("high", high or mean or low), ("low", low or mean or high)):
+        if column:
+            found[role] = column
+    unused = {*table.names} - {name for name, _ in found.values()} - {*names.values(), *table.time_columns()}
     if counted or unused or not found:
         name = table.require("passengers", *PASSENGER_NAMES)
         found["passengers"] = name, amounts(table, name)
@@ -84,10 +87,8 @@ def _grades(table: Table, name: str) -> Floats:
     return np.array([graded[text] for text in texts], float).T
 
 
-def _celsius(table: Table, name: str) -> Floats:
-    read = table.quantities(name, tolerate=lambda _: False)
-    marks = [*read.units, *bracketed(name), name.rpartition("_")[2]]
-    values = (read.values - 32) / 1.8 if {"f", "degf"} & set(map(squashed, marks)) else read.values
+def _celsius(table: Table, role: str, name: str) -> Floats:
+    values = measured(table, role, name, DEGREES)
     if (wrong := np.abs(values) > 60).any():
         raise table.fault(
             int(wrong.argmax()), name, "is no air temperature; if it is in °F, end the heading in (F)"

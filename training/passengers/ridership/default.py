@@ -53,7 +53,11 @@ class Default(Strict):
         line = least_absolute(linear, target, weight, none + 1, none, turns=4)
         trees = grow_trees(np.column_stack([others, linear @ line]), target, ROUNDS, BOOSTING, weight)
         return cls(
-            holidays=holidays, effects=weights.tolist(), level=last_level, line=line.tolist(), trees=trees
+            holidays=holidays,
+            effects=weights.tolist(),
+            level=last_level,
+            line=line.tolist(),
+            trees=trees.model_to_string(),
         )
 
     def paths(self, passengers: Floats, facts: Facts, origins: Ints, steps: int) -> Floats:

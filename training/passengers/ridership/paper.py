@@ -15,7 +15,7 @@ from training.passengers.ridership.recursion import lagged, last_week, recurse
 
 FEATURES = ("year", "month", "weekday", "weekend", "holiday", "weather", "temperature", "last week's mean")
 ROUNDS = 2_000
-DEPTHS = (3, 5, 7)
+DEPTHS = (3, 4, 6)
 FEATURES_A_TREE = (4, 6, 8)
 MOST_VALIDATED = 365
 SAMPLING = {"objective": "l2", "bagging_fraction": 0.7, "bagging_freq": 1, "min_data_in_leaf": 2}
@@ -38,18 +38,18 @@ class Trees(Strict):
         features, target = training_rows(passengers, facts)
         split, searched = len(target) - min(len(target) // 5, MOST_VALIDATED), []
         for depth, count in product(DEPTHS, FEATURES_A_TREE):
-            trees = open_trees(grow_trees(features[:split], target[:split], ROUNDS, _boosting(depth, count)))
+            trees = grow_trees(features[:split], target[:split], ROUNDS, _boosting(depth, count))
             rmse = np.sqrt(np.mean((predict_trees(trees, features[split:]) - target[split:]) ** 2))
             searched.append(Tried(depth=depth, features=count, rmse=rmse))
         best = min(searched, key=lambda tried: tried.rmse)
-        return cls(
-            trees=grow_trees(features, target, ROUNDS, _boosting(best.depth, best.features)),
-            searched=searched,
-        )
+        trees = grow_trees(features, target, ROUNDS, _boosting(best.depth, best.features))
+        return cls(trees=trees.model_to_string(), searched=searched)
 
     @classmethod
     def forest(cls, passengers: Floats, facts: Facts) -> Self:
-        return cls(trees=grow_trees(*training_rows(passengers, facts), FOREST_TREES, FOREST))
+        return cls(
+            trees=grow_trees(*training_rows(passengers, facts), FOREST_TREES, FOREST).model_to_string()
+        )
 
     def paths(self, passengers: Floats, facts: Facts, origins: Ints, steps: int) -> Floats:
         trees, known = open_trees(self.trees), _known_features(facts)
