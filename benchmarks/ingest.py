@@ -75,7 +75,7 @@ def _rate(consume, window, count):
         return consume(folder, broker, count)
 
 
-def rows():
+def rows(_data):
     for window, count in ((1_000, 20_000), (1_000, 200_000), (20, 20_000)):
         runs = [[_rate(consume, window, count) for consume in (_agent_rate, _paho_rate)] for _ in range(3)]
         ours, paho = (median(rates) for rates in zip(*runs, strict=True))

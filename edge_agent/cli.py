@@ -20,6 +20,7 @@ ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The 
 @app.command()
 def run(config: ConfigFile) -> None:
     """Run the daemon until SIGTERM."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until there is a daemon to stop
     from edge_agent.config import load_config
 
     settings = load_config(config)

@@ -19,12 +19,13 @@ class Cycles:
         self._delay_s = min(LONGEST_DELAY_S, station.step_s / 4)  # for readings still on their way
         self._last = max(zone.issued_at for zone in self.zones.values())
         self._jumps = 0
+        self.stop = threading.Event()
         self._progress_at = station.clock.monotonic()
         if self._last > station.clock.now() + station.step_s:
             station.clock_watch.doubt()
 
     def healthy(self) -> bool:
-        """False once a cycle hangs or the thread has died."""
+        """False once a cycle hangs."""
         return self._station.clock.monotonic() - self._progress_at < HUNG_S
 
     def tick(self, publish: Callable[[Report], None]) -> bool:
@@ -41,15 +42,17 @@ class Cycles:
         self._last = boundary
         self._housekeeping.measure()
         for zone in self.zones.values():
+            if self.stop.is_set():
+                return False
             publish(zone.run(boundary))
             self._progress_at = station.clock.monotonic()
         self._housekeeping.run()
         return True
 
-    def run(self, stop: threading.Event, publish: Callable[[Report], None], done: Callable[[], None]) -> None:
+    def run(self, publish: Callable[[Report], None], done: Callable[[], None]) -> None:
         clock, step_s = self._station.clock, self._station.step_s
-        while not stop.is_set():
+        while not self.stop.is_set():
             if self.tick(publish):
                 done()
             due_in = self._last + step_s + self._delay_s - clock.now()
-            stop.wait(clock.real_seconds(min(max(due_in, 0), LONGEST_SLEEP_S)))
+            self.stop.wait(clock.real_seconds(min(max(due_in, 0), LONGEST_SLEEP_S)))

@@ -37,11 +37,10 @@ class Daemon:
         self._reports: queue.SimpleQueue[Report | None] = queue.SimpleQueue()  # None ends a round
         self._wake = os.eventfd(0, os.EFD_NONBLOCK)
         self._stopping = False
-        self._stop_cycles, self._stop_drain = threading.Event(), threading.Event()
+        self._stop_drain = threading.Event()
         self._outbox_filled = threading.Event()
         self._workers: list[threading.Thread] = []
         self._fed_at = self._guarded_at = 0.0
-        self.ready = threading.Event()
 
     def stop(self) -> None:
         """Safe from a signal handler or another thread."""
@@ -56,6 +55,8 @@ class Daemon:
                 self._start()
                 while not self._stopping:
                     self._turn(POLL_S)
+                    if dead := [worker.name for worker in self._workers if not worker.is_alive()]:
+                        raise SystemExit(f"error: the {dead[0]} thread failed, for the reason above")
             finally:
                 self._shut_down()
 
@@ -63,14 +64,11 @@ class Daemon:
         self._turn(0)
         systemd.notify("READY=1")
         log.info("ready")
-        self.ready.set()
         deadline = time.monotonic() + FIRST_CYCLE_WAIT_S
         self._turn(0.1)
         while self._session.catching_up and time.monotonic() < deadline and not self._stopping:
             self._turn(0.1)
-        self._spawn(
-            "cycles", lambda: self._cycles.run(self._stop_cycles, self._post, lambda: self._post(None))
-        )
+        self._spawn("cycles", lambda: self._cycles.run(self._post, lambda: self._post(None)))
         if (outbox := self._station.outbox) and (influxdb := self._station.config.influxdb):
             from edge_agent.daemon.drain import Drain  # influxdb-client is slow to import and large
 
@@ -146,14 +144,14 @@ class Daemon:
 
     def _feed_watchdog(self) -> None:
         due = time.monotonic() - self._fed_at >= systemd.watchdog_interval_s() - POLL_S
-        if due and self._cycles.healthy() and all(worker.is_alive() for worker in self._workers):
+        if due and self._cycles.healthy():
             self._fed_at = time.monotonic()
             systemd.notify("WATCHDOG=1")
 
     def _shut_down(self) -> None:
         systemd.notify("STOPPING=1")
         self._stopping = True
-        self._stop_cycles.set()
+        self._cycles.stop.set()
         for commander in self._commanders.values():
             commander.release("the agent is stopping")
         self._session.close()

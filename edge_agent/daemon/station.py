@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from edge_agent.config import Config
 from edge_agent.daemon.alarms import Alarms
 from edge_agent.daemon.clock import Clock, ClockWatch
-from edge_agent.forecasting.calendar import Calendar
+from edge_agent.forecasting.calendar import Calendar, country_calendar
 from edge_agent.links.database import Database, StoreError
 from edge_agent.links.outbox import Outbox
 from edge_agent.links.store import Store
@@ -20,6 +20,8 @@ class Station:
         self.config, self.clock = config, clock
         self.name, self.step_s = config.station.name, config.station.step_seconds
         self.calendar = Calendar(config.station.timezone, config.station.country)
+        if config.station.country:
+            country_calendar(config.station.country)  # an unknown one stops the start, not every cycle
         self.clock_watch = ClockWatch(clock, config.station.clock_settle_s)
         self.alarms = Alarms(clock, self.name)
         self.database = Database(config.station.state_dir)
@@ -40,12 +42,16 @@ class Station:
                 drops.update(self.store.drops(zone))
 
     @contextmanager
-    def using_store(self) -> Iterator[None]:
-        """A store that fails ends the block and raises an alarm, and the daemon goes on."""
+    def using_store(self, loss: str | None = None) -> Iterator[None]:
+        """A store that fails ends the block and raises an alarm, and the daemon goes on.
+
+        `loss` is counted then, for work that will not be tried again.
+        """
         try:
             yield
         except StoreError as error:
             self._store_failed_at = self.clock.monotonic()
+            self.drops.update([loss] if loss else [])
             self.alarms.set("store", f"{error}; free some space, or check the disk", self._store_alarm_s)
 
     @property

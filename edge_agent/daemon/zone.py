@@ -102,7 +102,7 @@ class ZoneRunner:
         self._state = outcome.state
         plan = plan_message(outcome, self._config.mode, station.inhibit(self.name) is not None).encode()
         status = self._status(outcome, window, cycle_ms=(time.perf_counter() - began) * 1000)
-        with station.using_store():
+        with station.using_store(loss="unrecorded_cycles"):
             self._save(outcome, status, window)
         return Report(self.name, issued_at, status, plan, outcome.decision.command)
 

@@ -33,7 +33,7 @@ class _Track:
     value: float
     time: float
     since: float
-    suspect: float | None = None
+    suspect: tuple[float, float] | None = None  # the time and value of the last spike
 
 
 class QualityCheck:
@@ -60,8 +60,9 @@ class QualityCheck:
         if time < track.time:
             return "spike" if leap else None
         # A second reading at the new level shows that the change is real.
-        if leap and (track.suspect is None or abs(value - track.suspect) > track.jump / 2):
-            track.suspect = value
+        seen = track.suspect
+        if leap and not (seen and time > seen[0] and abs(value - seen[1]) <= track.jump / 2):
+            track.suspect = (time, value)
             return "spike"
         if value != track.value:
             track.since = time

@@ -21,6 +21,10 @@ def test_a_spike_is_set_aside_and_a_new_level_is_believed():
     assert screened("co2", [500, 4000], every_s=3600) == ([500, 4000], [])
 
 
+def test_a_redelivered_spike_does_not_confirm_itself():
+    assert screened("temperature", [21, 60, 60], every_s=0) == ([21], ["spike", "spike"])
+
+
 def test_a_stuck_sensor_is_set_aside_until_it_moves():
     assert screened("co2", [800] * 9 + [801], every_s=3600) == ([800] * 7 + [801], ["stuck"] * 2)
     assert screened("co2", [800] * 9, every_s=3600, stuck_after_s=0)[1] == []

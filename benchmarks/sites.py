@@ -1,0 +1,88 @@
+"""A simulated hall with every channel, its trained bundle, and stations of many such zones."""
+
+import re
+import shutil
+import time
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import training.demo
+from edge_agent.config import load_config
+from edge_agent.forecasting.calendar import Calendar
+from edge_agent.links.database import Database
+from edge_agent.sensing.channels import CHANNELS
+from edge_agent.sensing.window import Window
+from tests.daemons import write_config
+from tests.offline import NOWHERE
+from training.demo.hall import Hall
+from training.demo.surroundings import simulate_surroundings
+from training.demo.timer import run_history
+from training.environment.fit import fit_bundle
+
+DAYS, DAY_S, TIMEZONE = 36, 86_400, "UTC"
+SCRATCH = TemporaryDirectory()
+_DEMO = Path(training.demo.__file__).with_name("station.toml").read_text()
+SETTINGS = re.sub("bundle = .*", "", _DEMO.partition("[zones.hall]")[2].partition("[[")[0])
+
+
+@cache
+def _settings():
+    return load_config(write_config(Path(SCRATCH.name), NOWHERE, zone=SETTINGS)).zones["hall"]
+
+
+@cache
+def history():
+    """It runs past today, so that any recent moment has weeks behind it."""
+    readings = run_history(Hall(_settings().plant, simulate_surroundings(DAYS, 1), 1), DAYS, 1)
+    series = {name: np.array([reading[name] for reading in readings], float) for name in readings[0]}
+    return Window((int(time.time()) // DAY_S + 2 - DAYS) * DAY_S, 300, len(readings), series)
+
+
+@cache
+def bundle(channels=None):
+    """Trained with the defaults. With every channel it has a zone model, so the optimiser plans."""
+    folder = Path(SCRATCH.name, f"bundle-{len(channels or ())}")
+    past = history().between(0, history().end - 3 * DAY_S)
+    past = Window(past.start, 300, past.steps, {name: past[name] for name in channels or past.series})
+    fit_bundle(past, folder, Calendar(TIMEZONE), _settings())
+    return folder
+
+
+def station(folder, broker, influxdb, zones, now, weeks=4, channels=None):
+    """The config of active zones, each with a copy of the bundle and `weeks` of steps in the store."""
+    names = zone_names(zones)
+    tables = {name: f'{SETTINGS}\nbundle = "models/{name}"' for name in names}
+    others = "".join(
+        f'[zones.{name}]\n{tables[name]}\n[[zones.{name}.sensors]]\ntopic = "sensors/{name}"\n'
+        for name in names[1:]
+    )
+    config = write_config(
+        folder, broker, influxdb, step_s=300, timezone=TIMEZONE, zone=tables["hall"], extra=others
+    )
+    recent = history().between(0, int(now)).tail(4 * 2_016)
+    table = np.column_stack(
+        [recent[name] if name in (channels or CHANNELS) else recent[""] for name in CHANNELS]
+    )
+    rows = [
+        (recent.end - 300 * (back + 1), table[-1 - back % recent.steps].tobytes())
+        for back in range(weeks * 2_016)
+    ]
+    (folder / "state").mkdir()
+    with closing(Database(folder / "state")) as database, database.transaction() as sql:
+        for name in names:
+            shutil.copytree(bundle(channels), folder / "models" / name)
+            sql.executemany("INSERT INTO steps VALUES (?, ?, ?)", [(name, *row) for row in reversed(rows)])
+    return config
+
+
+def zone_names(count):
+    return ["hall", *(f"zone{index}" for index in range(1, count))]
+
+
+def reading(time):
+    step = (int(time) - history().start) // 300
+    return {name: values[step] for name, values in history().series.items()} | {"time": time}
