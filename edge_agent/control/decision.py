@@ -85,7 +85,7 @@ def decide(
             planner = "optimiser"
         except (Unsolved, ArithmeticError, ValueError) as failure:
             planner = f"rule: {failure if isinstance(failure, Unsolved) else 'the model gave no number'}"
-    wanted = wanted or follow_rule(settings, calendar, window, fresh, forecast, expected_passengers)
+    wanted = wanted or follow_rule(settings, calendar, window, fresh, forecast, expected_passengers, previous)
     hours = schedule(settings, calendar, np.array(forecast.times, dtype=np.int64), forecast.step_s)
     plan = limits.enforce(settings.limits, limits.allowed(settings.limits, hours), wanted, previous)
 

@@ -14,6 +14,7 @@ from edge_agent.control.dynamics import Moment
 from edge_agent.control.linear import Programme, Terms, Variable
 from edge_agent.control.moist_air import LATENT_K_PER_G, dew_point, water
 from edge_agent.control.muggy import MUGGY_MARGIN_K
+from edge_agent.control.schedule import Flags
 from edge_agent.control.situation import Situation
 from edge_agent.control.zone_model import LEAST_COIL_DROP_K, DustName
 from edge_agent.sensing.channels import CHANNELS
@@ -39,11 +40,8 @@ class Solution:
     co2: Floats
     water: Floats
     dusty: Floats  # how far dust is over its limit, as a share of it; negative if under
-    idle_kw: float
-
-    def working(self, block: int) -> int:
-        """1 while heating, -1 while cooling, or 0."""
-        return int(np.sign(self.plant_heat[block])) if abs(self.plant_heat[block]) > self.idle_kw else 0
+    working: Floats  # 1 while heating, -1 while cooling, or 0
+    flat_out: Flags
 
 
 class Coil(NamedTuple):
@@ -67,6 +65,7 @@ class Economics:
             self.hours * np.maximum(now.horizon.price / mean_price, 0.01) / now.model.heat.air_kwh_per_k
         )
         self.open_hours = self.hours * now.horizon.schedule.is_open
+        self.idle_kw = IDLE_K_PER_H * now.model.heat.air_kwh_per_k
         self.allowance_kh = muggy_allowance_kh
 
     def solve(self) -> Solution:
@@ -78,14 +77,16 @@ class Economics:
         moisture = self._water(ventilation, temperature, cooling) if self.model.moisture else None
         dusts = [dust for name in self.model.dust if (dust := self._dust(name, ventilation))]
         programme.solve()
+        plant_heat = programme[heating] - programme[cooling]
         return Solution(
             programme[temperature],
             programme[ventilation],
-            programme[heating] - programme[cooling],
+            plant_heat,
             programme[co2] if co2 else zeros,
             programme[moisture] if moisture else zeros,
             np.max([zeros - 1, *(programme[dust] / most - 1 for dust, most in dusts)], axis=0),
-            IDLE_K_PER_H * self.model.heat.air_kwh_per_k,
+            np.sign(plant_heat) * (np.abs(plant_heat) > self.idle_kw),
+            programme.at_most(heating) | programme.at_most(cooling),
         )
 
     def _fan(self) -> Variable:
@@ -117,14 +118,13 @@ class Economics:
         now, ahead, (per_kw, _, per_kelvin, _) = self.now, self.now.outlook, self._coil
         heating_cop, cooling_cop = self.model.machines.cops(ahead.outdoor)
         cooling_price, latent = self.per_kw / cooling_cop, 1 + LATENT_K_PER_G * per_kw
-        # Where the weather has taken the zone beyond the plant's reach, the plant rests instead.
+        # The plant's reach bounds the temperature only where it is at work; the weather may go further.
         (low, high), (coldest, warmest) = now.band.T, now.plant_reach
-        may_cool = (self.temperatures >= coldest) | (self.plant_heat < 0)
-        may_heat = (self.temperatures <= warmest) | (self.plant_heat > 0)
-        low = np.where(may_cool, np.maximum(low, coldest), low)
-        high = np.where(may_heat, np.minimum(high, warmest), high)
+        cooled, heated = self.plant_heat < -self.idle_kw, self.plant_heat > self.idle_kw
+        low, high = np.where(cooled, coldest, low), np.where(heated, warmest, high)
+        may_cool, may_heat = cooled | (self.temperatures >= coldest), heated | (self.temperatures <= warmest)
         # A thermostat cannot reheat, so the plan must not dry the air that way.
-        may_heat &= (self.plant_heat >= 0) & (ahead.outdoor_water < water(now.settings.limits.dew_point_c))
+        may_heat &= ~cooled & (ahead.outdoor_water < water(now.settings.limits.dew_point_c))
         return (
             self.programme.variable((low, high, cooling_price * LATENT_K_PER_G * per_kelvin)),
             self.programme.variable((0, ahead.heating_most * may_heat, self.per_kw / heating_cop)),

@@ -43,10 +43,7 @@ def enforce(
     for step, proposal in zip(steps, wanted, strict=True):
         heating, cooling = _temperatures(limits, step, proposal, previous)
         ventilation = _ventilation(limits, step, proposal, previous)
-        values = (*proposal.temperatures, proposal.ventilation)
-        reason = (
-            proposal.reason if all(map(math.isfinite, values)) else "safe values: the plan was not a number"
-        )
+        reason = _reason(limits, proposal, previous, (heating, cooling))
         previous = Setpoint(proposal.time, heating, cooling, ventilation, reason)
         plan.append(previous)
     return plan
@@ -89,6 +86,16 @@ def _ventilation(limits: Limits, step: Allowed, wanted: Setpoint, previous: Setp
     safe = max(floor, limits.ventilation_without_co2) if step.is_open else 0.0
     last = previous.ventilation if previous else None
     return _settle(wanted.ventilation, last, (floor, 1.0), safe, limits.deadband_ventilation)
+
+
+def _reason(limits: Limits, wanted: Setpoint, previous: Setpoint | None, granted: Interval) -> str:
+    if not all(map(math.isfinite, (*wanted.temperatures, wanted.ventilation))):
+        return "safe values: the plan was not a number"
+    moves = zip((previous or wanted).temperatures, granted, wanted.temperatures, strict=True)
+    ramping = any(
+        abs(abs(to - last) - limits.rate_k) < SLACK and abs(aim - to) > 0.01 for last, to, aim in moves
+    )
+    return f"{wanted.reason}; moving at the rate limit" if ramping else wanted.reason
 
 
 def _reach(last: float | None, rate: float) -> Interval:

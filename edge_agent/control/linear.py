@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge_agent.control.schedule import Flags
 from edge_agent.sensing.window import Floats, Ints
 
 MOST_ITERATIONS = 5000  # ten times the usual; unlike a time limit, it gives the same answer on any machine
@@ -114,6 +115,12 @@ class Programme:
         if (status := solver.getModelStatus()) != highspy.HighsModelStatus.kOptimal:
             raise Unsolved(solver.modelStatusToString(status).lower())
         self._solution = np.array(solver.getSolution().col_value)
+
+    def at_most(self, variable: Variable) -> Flags:
+        """Where a variable of one piece is above zero and at its upper bound."""
+        return self[variable] > np.maximum(
+            self._columns[variable.columns[0, 0] // self.blocks][1] * 0.99, 1e-6
+        )
 
     def __getitem__(self, variable: Variable) -> Floats:
         return np.asarray(self._solution[variable.columns].sum(axis=0))

@@ -17,7 +17,7 @@ def _for_heat(now: Situation, solution: Solution, block: int, heating: float, co
     (low, high), hours = now.band[block], now.horizon.schedule
     if heating <= low and cooling >= high:
         return {1: "heating to the band's edge", -1: "cooling to the band's edge"}.get(
-            solution.working(block)
+            solution.working[block]
         )
     warming = heating > low
     short_of_band = heating <= hours.open_band[block, 0] if warming else cooling >= hours.open_band[block, 1]

@@ -25,6 +25,7 @@ FREE_COOLING_BELOW_C = 20.0  # and cool enough not to bring in a latent load
 FREE_COOLING_RAMP_K = 1.5
 FREE_COOLING_MOST = 0.7  # beyond this the fan costs more than it saves
 DUST_RAMP = 0.2  # flushing starts this share below a dust limit
+FOR_CROWD = "ventilating for an expected crowd"
 CROWD_RATIO = 1.5  # expected entries this far above the recent peak are a crowd
 
 
@@ -35,6 +36,7 @@ def follow_rule(
     fresh: Mapping[str, float],
     forecast: Forecast,
     expected_passengers: Floats | None,
+    previous: Setpoint | None,
 ) -> list[Setpoint]:
     times = np.array(forecast.times, dtype=np.int64)
     hours = schedule(settings, calendar, times, forecast.step_s)
@@ -45,7 +47,9 @@ def follow_rule(
         "minimum fresh air": np.full(times.size, settings.limits.min_ventilation),
         **_for_co2(settings, fresh, ahead["co2"]),
         **_for_dust_and_heat(settings, ahead, band[:, 1]),
-        "ventilating ahead of an expected crowd": _for_crowd(settings, window, forecast, expected_passengers),
+        FOR_CROWD: _lingering(
+            _for_crowd(settings, window, forecast, expected_passengers), previous, window.step_s
+        ),
     }
     table = np.nan_to_num(np.array(list(demands.values()))).clip(0, 1)
     reasons = np.array(list(demands))[table.argmax(axis=0)]
@@ -113,3 +117,11 @@ def _for_crowd(
         np.nanquantile(window["passengers"], 0.95) if window.has("passengers") else np.quantile(padded, 0.75)
     )
     return np.where(soon >= CROWD_RATIO * max(float(busy), 1.0), settings.limits.ventilation_without_co2, 0.0)
+
+
+def _lingering(demand: Floats, previous: Setpoint | None, step_s: int) -> Floats:
+    """A crowd stays after its last entry, while the flush ahead of it still keeps CO2 low."""
+    last = previous.ventilation if previous and previous.reason.startswith(FOR_CROWD) else 0.0
+    staying = np.exp(-np.arange(demand.size + 1) * step_s / 3600 / (2 * USUAL_DWELL_H))
+    held = np.maximum.accumulate(np.concatenate([[last], demand.clip(0, 1)]) / staying) * staying
+    return np.asarray(np.maximum(held[1:].round(6), demand))

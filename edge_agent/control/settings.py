@@ -122,6 +122,7 @@ class Limits(Strict):
     rate_k: float = Field(1.0, ge=0.05, le=35)
     deadband_k: float = Field(0.3, ge=0, le=5)
     deadband_ventilation: float = Field(0.02, ge=0, le=0.5)
+    storing_k: float = Field(4.0, ge=0, le=35)  # while open, from the band's edge
     changes_a_day: int = Field(48, ge=12, le=10_000)
     stale_steps: int = Field(3, ge=1, le=144)
 

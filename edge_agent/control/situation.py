@@ -48,11 +48,16 @@ class Situation:
         return band
 
     @cached_property
-    def plant_reach(self) -> tuple[Floats, float]:
+    def plant_reach(self) -> tuple[Floats, Floats]:
         """How far the plant may cool and heat. Too near the coil's temperature the air would saturate."""
-        limits = self.settings.limits
-        coldest = np.minimum(self.model.machines.coil_c + ABOVE_COIL_K, self.horizon.schedule.open_band[:, 0])
-        return coldest.clip(min=(limits.cooling_range or (0,))[0]), (limits.heating_range or (0, np.inf))[1]
+        limits, hours, (low, high) = self.settings.limits, self.horizon.schedule, self.band.T
+        depth = np.where(hours.is_open, limits.storing_k, np.inf)
+        coldest = np.maximum(
+            high - depth, np.minimum(self.model.machines.coil_c + ABOVE_COIL_K, hours.open_band[:, 0])
+        )
+        coldest = coldest.clip(min=(limits.cooling_range or (0,))[0])
+        warmest = (low + depth).clip(max=(limits.heating_range or (0, np.inf))[1])
+        return coldest.clip(low, high), warmest.clip(low, high)
 
     @cached_property
     def blocks(self) -> list[Block]:

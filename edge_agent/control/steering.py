@@ -44,7 +44,7 @@ def _temperatures(
 ) -> Interval:
     """Set-points rest on the band's edges, and leave them only to store or to get ready."""
     (low, high), gap = now.band[block].tolist(), now.settings.limits.gap_k
-    target, working = float(solution.temperature[block]), solution.working(block)
+    target, working = _target(now, solution, block), solution.working[block]
 
     def inward(edge: float, sign: int, before: float) -> float:
         depth = sign * (target - edge) if sign == working else 0.0
@@ -55,6 +55,15 @@ def _temperatures(
     last = last or (low, high)
     heating, cooling = inward(low, 1, last[0]), inward(high, -1, last[1])
     return (heating, max(cooling, heating + gap)) if heating > low else (min(heating, cooling - gap), cooling)
+
+
+def _target(now: Situation, solution: Solution, block: int) -> float:
+    """A plant that runs flat out is given the end of its ramp at once, which takes one change."""
+    end, working = block, solution.working[block]
+    while solution.flat_out[end] and end + 1 < solution.working.size and solution.working[end + 1] == working:
+        end += 1
+    ramp, (coldest, warmest) = solution.temperature[block : end + 1], now.plant_reach
+    return float(min(ramp.max(), warmest[block]) if working > 0 else max(ramp.min(), coldest[block]))
 
 
 def _ventilation(now: Situation, solution: Solution, block: int) -> float:

@@ -120,6 +120,7 @@ def test_with_no_nameplate_the_rule_still_prepares_for_an_unusual_crowd(counts):
     expected[12:15] = 400
     plan = run(co2=600, expected=expected, **counts)[0].plan
     assert [step.ventilation for step in plan[5:7]] == [0.2, 0.7]
+    assert 0.7 > plan[15].ventilation > plan[17].ventilation > 0.4  # they are still in the hall
 
 
 def test_the_solver_is_not_loaded_without_a_model_nor_numpy_by_the_settings():

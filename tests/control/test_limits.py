@@ -117,6 +117,11 @@ def test_no_plan_can_give_up_the_band_while_open():
     assert limited(ControlSettings(), MIDNIGHT, [(12, 32, 0)])[0].temperatures == (18, 26)
 
 
+def test_a_ramp_says_so_until_it_arrives():
+    plan = limited(ControlSettings(), MIDNIGHT, [(18, 26, 0.5), (18, 24, 0.5), (18, 24, 0.5)])
+    assert [step.reason for step in plan] == ["why", "why; moving at the rate limit", "why"]
+
+
 def test_a_lockout_is_reached_at_the_permitted_rate():
     zone = ControlSettings(bands={"seasons": [{"first": "07-13", "last": "07-13", "heating": False}]})
     plan = limited(zone, MIDNIGHT - STEP_S, [(18, 26, 0.5)] * 9)

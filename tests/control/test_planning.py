@@ -59,6 +59,8 @@ def test_it_costs_less_than_local_control_and_is_as_comfortable(climate, because
     assert np.abs(temperature - temperature.clip(*BAND)).sum() / HOUR < 0.5
     assert (while_open(planned, "co2", 3) - 1000).clip(0).sum() / HOUR < 15
     assert muggy_kh(planned, 3) <= 1.2 * muggy_kh(local, 3) + 0.5
+    assert while_open(planned, "heating_setpoint", 3).max() <= BAND[0] + 4
+    assert while_open(planned, "cooling_setpoint", 3).min() >= BAND[1] - 4
     moved = np.diff([decision.command.temperatures for decision in decisions], axis=0).any(axis=1)
     assert moved.sum() <= 3 * 48
 
