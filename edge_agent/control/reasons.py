@@ -5,6 +5,7 @@ from edge_agent.control.moist_air import water
 from edge_agent.control.situation import Situation
 
 SOON_BLOCKS = 6
+CROWD_NOTICE_S = 7200
 
 
 def reason(now: Situation, solution: Solution, block: int, heating: float, cooling: float) -> str:
@@ -37,12 +38,14 @@ def _for_air(now: Situation, solution: Solution, block: int) -> str | None:
         return "least fresh air: it is dirty outside" if smog else None
     if at_limit[block]:
         return "only the fresh air that CO2 needs: it is dirty outside" if smog else "ventilating for CO2"
-    if ahead.announced[soon].max() > 0.2 * ahead.crowd[soon].max():
+    cuts = now.horizon.cuts * now.horizon.step_s
+    coming = (cuts >= cuts[block]) & (cuts <= cuts[block] + CROWD_NOTICE_S)
+    if (ahead.announced > 0.2 * ahead.crowd[coming].max())[coming].any():
         return "ventilating ahead of an expected crowd"
     if solution.dusty[soon].max() > -0.01 and not smog:
         return "flushing dust with cleaner outdoor air"
     cooler = ahead.outdoor[block] < solution.temperature[block] - 1
     warm_later = (solution.temperature[block:] > now.band[block:, 1] - 0.1).any()
-    if cooler and warm_later:
+    if cooler and warm_later and solution.working[block] <= 0:
         return "free cooling"
     return "ventilating ahead of a crowd" if at_limit[block:].any() else "airing the zone"
