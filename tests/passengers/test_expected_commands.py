@@ -60,6 +60,12 @@ def test_a_timetable_may_give_dates_zones_and_shares(train):
     assert entries("2026-10-01 08:55", 300, 1) == [400]
 
 
+def test_a_departure_with_a_date_runs_only_on_that_day(train):
+    Path("timetable.csv").write_text("departure,seats,load_factor\n2026-10-02 09:00,500,1\n")
+    train(f"load-factor expected timetable.csv --from 2026-10-01 --to 2026-10-03 {HALL}")
+    np.testing.assert_allclose(entries("2026-10-01", 86_400, 3), [np.nan, 500, np.nan])
+
+
 def test_a_new_train_adds_to_the_usual_day_or_to_another_file(train):
     made.counts(series=["gate"]).assign(gate=120).to_csv("counts.csv", index=False)
     Path("timetable.csv").write_text(TIMETABLE)

@@ -9,6 +9,7 @@ import pytest
 from edge_agent.control.settings import ControlSettings
 from edge_agent.cycle import State, Zone, cycle
 from edge_agent.errors import UserError
+from tests.offline import Rig
 from tests.passengers import made
 from training.passengers.flow.choices import Method
 from training.passengers.flow.counts import load_counts
@@ -68,6 +69,17 @@ def test_the_daemon_forecasts_the_same_numbers(train):
     counts, now = load_counts(Path("counts.csv")), pd.Timestamp(last["time"]).timestamp()
     outcome = cycle(Zone(ControlSettings(), counts.calendar, 3600), State(), counts.alone("north"), now)
     assert outcome.forecast.bands["passengers"][0, 1] == pytest.approx(last["forecast"], abs=0.01)
+
+
+def test_with_a_config_and_no_file_the_stored_counts_are_used(train, tmp_path):
+    rig = Rig(tmp_path)
+    for _ in range(20):
+        rig.step({"temperature": 21.0, "passengers": 12})
+    train("flow fit --config station.toml --out model.json")
+    predicted = pd.read_csv(
+        io.StringIO(train("flow predict --config station.toml --model model.json").stdout)
+    )
+    assert predicted[["series", "forecast"]].to_numpy().tolist() == [["hall", 12]]
 
 
 def test_a_long_shuffled_table_in_local_time_gives_the_same(train):

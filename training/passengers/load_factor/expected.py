@@ -1,5 +1,6 @@
 """A timetable's passengers, as they reach the hall before each departure."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from edge_agent.forecasting.expected import name_key
 from edge_agent.sensing.window import Floats, Ints
 from training.history.tables import Table
 from training.passengers.expected import STEP_S, Place
-from training.passengers.inputs import amounts, dates_of, parse_day
+from training.passengers.inputs import amounts, parse_day
 from training.passengers.load_factor.choices import Days
 from training.passengers.load_factor.trains import ATTRIBUTES, LOAD_FACTOR_NAMES, read_load_factors
 
@@ -34,7 +35,7 @@ def boarding_steps(table: Table, place: Place, service: Service) -> tuple[Ints, 
     table = _of_zone(table, place.zone)
     name = table.require("departure", *ATTRIBUTES["departure"])
     clock, passengers = _filled(table, name, table.clock(name)), _passengers(table, service)
-    dated = dates_of(table) if table.find("date", "日期") else None
+    dated = _dates(table, name)
     days = _running_days(table, dated, place, service)
     times, local = place.steps(int(days[0]) - 1, int(days[-1]) + 1)
     slots = np.clip(clock, 0, 2 * DAY_S - 1).astype(np.int64) // STEP_S * STEP_S
@@ -56,6 +57,13 @@ def _of_zone(table: Table, zone: str) -> Table:
     if not mine.any():
         raise HistoryError(f"{table.path}: no train has {zone!r} in column {name!r}; check --zone")
     return table.where(mine)
+
+
+def _dates(table: Table, departure: str) -> Ints | None:
+    """Each train's day, from a column of its own or from its departure; None if it runs every day."""
+    if name := table.find("date", "service date", "日期"):
+        return table.dates(name)
+    return table.dates(departure) if re.match(r"2\d{3}-", table.text(departure)[0]) else None
 
 
 def _passengers(table: Table, service: Service) -> Floats:

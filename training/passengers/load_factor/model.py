@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from edge_agent.errors import HistoryError
 from edge_agent.sensing.window import Floats
@@ -19,11 +20,10 @@ PREDICTED = "predicted_load_factor"
 
 
 def fit_rule(trains: pd.DataFrame, loads: Floats, method: Method, classes: int) -> Default | Published:
-    return (
-        Default.fit(trains, loads)
-        if method is Method.DEFAULT
-        else Published.fit(trains, loads, method, classes)
-    )
+    with threadpool_limits(1):  # on matrices this small, more threads only wait for each other
+        if method is Method.DEFAULT:
+            return Default.fit(trains, loads)
+        return Published.fit(trains, loads, method, classes)
 
 
 class LoadFactorModel(SavedModel):

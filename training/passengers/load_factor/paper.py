@@ -107,9 +107,9 @@ class Published(Strict):
 
 def rounded(trains: pd.DataFrame, name: str) -> Floats:
     """An attribute as the paper takes it, with times in whole hours."""
-    values = trains[name].to_numpy(float)
+    values: Floats = trains[name].to_numpy(float)
     if name in CLOCKS:
-        return np.floor(values + 0.5) % 24
+        return np.asarray(np.floor(values + 0.5) % 24)
     return np.floor(values / 60 + 0.5) if name == "duration_min" else values
 
 

@@ -73,9 +73,11 @@ def _columns(table: Table, counted: bool) -> dict[str, tuple[str, Floats]]:
         if column:
             found[role] = column
     unused = {*table.names} - {name for name, _ in found.values()} - {*names.values(), *table.time_columns()}
-    if counted or unused or not found:
+    if counted or not found or table.find("passengers", *PASSENGER_NAMES):
         name = table.require("passengers", *PASSENGER_NAMES)
         found["passengers"] = name, amounts(table, name)
+    elif unused:
+        warn(f"{table.path}: only the weather is read; for counts say --column passengers={min(unused)}")
     return found
 
 

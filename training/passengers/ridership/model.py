@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from edge_agent.errors import HistoryError
 from edge_agent.sensing.window import Floats, Ints
@@ -78,5 +79,6 @@ def _fit_rule(daily: pd.DataFrame, method: Method, country: str | None) -> Defau
         return None
     facts = day_facts(daily, country)
     if method is Method.DEFAULT:
-        return Default.fit(passengers, facts)
+        with threadpool_limits(1):  # its matrices are too small to share
+            return Default.fit(passengers, facts)
     return Trees.boosted(passengers, facts) if method is Method.PAPER else Trees.forest(passengers, facts)
