@@ -15,13 +15,16 @@ from edge_agent.errors import ConfigError
 from edge_agent.schema import Strict, explain
 from edge_agent.sensing.settings import InhibitSettings, SensorSettings
 
-MOST_BYTES = 2_000_000
+MOST_CHARACTERS = 2_000_000
 MOST_ZONES = 1_000
+_TOML_HINT = "look there for missing or curly quotes, and for pasted spaces"
 
 
 def _name(text: str) -> str:
     # These have no escape in a topic, in line protocol or in Grafana's variables.
-    if re.search(r"[/+#$\\]|^[ .]| $", text) or not text.isprintable():
+    if not text.isprintable():
+        raise ValueError("a name cannot hold invisible characters; type it again")
+    if re.search(r"[/+#$\\]|^[ .]| $", text):
         raise ValueError("a name cannot hold / + # $ or \\, start with a dot or a space, or end in a space")
     return text
 
@@ -146,11 +149,11 @@ class Config(Strict):
 
 def load_config(path: Path) -> Config:
     try:
-        with path.open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            raise ConfigError(f"{path}: larger than {MOST_BYTES:,} bytes; is this the config file?")
-        tables = tomllib.loads(content.decode("utf-8-sig"))
+        with path.open(encoding="utf-8-sig") as file:
+            content = file.read(MOST_CHARACTERS + 1)
+        if len(content) > MOST_CHARACTERS:
+            raise ConfigError(f"{path}: larger than {MOST_CHARACTERS:,} characters; is this the config file?")
+        tables = tomllib.loads(content)
         return Config.model_validate(tables, context={"folder": path.absolute().parent})
     except OSError as error:
         raise ConfigError(
@@ -159,7 +162,7 @@ def load_config(path: Path) -> Config:
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"{path}: not valid TOML: {error}") from None
+        raise ConfigError(f"{path}: not valid TOML: {error}; {_TOML_HINT}") from None
     except ValidationError as error:
         raise ConfigError(f"{path}: {explain(error)}") from None
 

@@ -1,5 +1,6 @@
 """How both programs start, and how they end on a user's mistake."""
 
+import io
 import sys
 
 import typer
@@ -19,6 +20,8 @@ def new_app(summary: str) -> typer.Typer:
 
 
 def run_app(app: typer.Typer) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a Chinese name, in an ASCII locale
     try:
         app()
     except UserError as error:
