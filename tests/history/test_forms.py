@@ -96,6 +96,11 @@ def test_encodings(tmp_path, text, encoding):
     assert values(load_history([path], timezone="Asia/Shanghai").window) == EXPECTED
 
 
+def test_accented_utf8_is_not_taken_for_gbk(tmp_path):
+    text = "time,zone,Temp (°F)\n" + "2026-07-13 08:00,Gaë Süvü-Feçrâdé,68\n" * 30
+    assert values(read(tmp_path, text, zone="Gaë Süvü-Feçrâdé")) == {"temperature": [20]}
+
+
 def workbook(path, **sheets):
     book = openpyxl.Workbook()  # its first sheet stays empty
     for name, table in sheets.items():

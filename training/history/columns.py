@@ -24,7 +24,7 @@ from training.history.numbers import (
     parse_number,
     plain,
 )
-from training.history.rows import cast_into
+from training.history.rows import copy_into
 from training.history.stamps import distinct
 
 SAMPLE_ROWS = 300
@@ -184,7 +184,9 @@ def _plain_numbers(cells: pa.ChunkedArray) -> Floats | None:
     """The usual case, at the speed of the parser: every cell is empty or a number with a decimal point."""
     values, start = np.empty(len(cells)), 0
     for chunk in cells.chunks:
-        if not cast_into(chunk, values[start:]):
+        try:
+            copy_into(chunk.cast(pa.float64()), values[start:])
+        except pa.ArrowInvalid:
             return None
         start += len(chunk)
     return values

@@ -48,7 +48,9 @@ def read_sheet(path: Path, measured: Callable[[str], object]) -> Sheet:
 
 
 def _as_utf8(path: Path, data: bytes) -> bytes:
-    text = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0).best()
+    readings = charset_normalizer.from_bytes(data, cp_isolation=ENCODINGS, threshold=1.0)
+    # Accented UTF-8 also decodes as GBK, and may be ranked below it; the reverse does not happen.
+    text = min(readings, key=lambda reading: reading.encoding != "utf_8", default=None)
     if text is None:
         raise HistoryError(f"{path}: not text; save it as CSV (UTF-8) or as an .xlsx workbook")
     return (data if text.encoding == "utf_8" else str(text).encode()).rstrip(b"\x1a\0")

@@ -1,5 +1,6 @@
 """The rows under a header, as columns. Empty rows are kept, so that a row's place gives its line."""
 
+import contextlib
 import csv
 import re
 from collections.abc import Collection, Iterator
@@ -32,18 +33,19 @@ class Body:
     def columns(self, measured: Collection[int]) -> list[pa.ChunkedArray]:
         """Text, null where empty. Those of `measured` come as numbers if the file leaves no doubt."""
         quoted = self.data.find(b'"', self.start) >= 0
-        if measured and self.separator == "," and not quoted and (columns := self._with_numbers(measured)):
-            return columns
+        if measured and self.separator == "," and not quoted:
+            with contextlib.suppress(pa.ArrowInvalid):
+                if columns := self._with_numbers(measured):
+                    return columns
         columns = self._as_text()
         if quoted:
             self._check_quotes(columns[-1])
         return columns
 
-    @property
-    def _schema(self) -> pa.Schema:
-        return pa.schema([(str(index), pa.string()) for index in range(self.width)])
+    def _schema(self, numbers: Collection[int] = ()) -> pa.Schema:
+        return pa.schema([(str(n), pa.float64() if n in numbers else pa.string()) for n in range(self.width)])
 
-    def _batches(self, ragged: dict[int, str]) -> Iterator[pa.RecordBatch]:
+    def _batches(self, schema: pa.Schema, ragged: dict[int, str]) -> Iterator[pa.RecordBatch]:
         """The rows of the right width. The others go into `ragged`, by their place."""
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -55,9 +57,7 @@ class Body:
         rows = 0
         for batch in pyarrow.csv.open_csv(
             pa.BufferReader(pa.py_buffer(self.data).slice(self.start)),
-            pyarrow.csv.ReadOptions(
-                column_names=self._schema.names, use_threads=False, block_size=BLOCK_BYTES
-            ),
+            pyarrow.csv.ReadOptions(column_names=schema.names, use_threads=False, block_size=BLOCK_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator,
                 ignore_empty_lines=False,
@@ -65,7 +65,7 @@ class Body:
                 invalid_row_handler=set_aside,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=self._schema, check_utf8=False, null_values=[""], strings_can_be_null=True
+                column_types=schema, check_utf8=False, null_values=[""], strings_can_be_null=True
             ),
             pa.system_memory_pool(),
         ):
@@ -82,9 +82,11 @@ class Body:
         texts: dict[int, list[pa.Array]] = {index: [] for index in range(self.width) if index not in numbers}
         ragged: dict[int, str] = {}
         rows = 0
-        for batch in self._batches(ragged):
-            if ragged or not all(cast_into(batch[index], values[rows:]) for index, values in numbers.items()):
+        for batch in self._batches(self._schema(measured), ragged):
+            if ragged:
                 return None
+            for index, values in numbers.items():
+                copy_into(batch[index], values[rows:])
             for index, chunks in texts.items():
                 chunks.append(batch[index])
             rows += len(batch)
@@ -94,14 +96,14 @@ class Body:
 
     def _as_text(self) -> list[pa.ChunkedArray]:
         ragged: dict[int, str] = {}
-        cells = pa.Table.from_batches(list(self._batches(ragged)), self._schema)
+        cells = pa.Table.from_batches(list(self._batches(self._schema(), ragged)), self._schema())
         if len(ragged) == 1:
             self._check_end(ragged)
         if ragged:
             mended = zip(
                 *(self._fitted(text, self.first_line + row) for row, text in ragged.items()), strict=True
             )
-            extra = pa.table([[cell or None for cell in column] for column in mended], schema=self._schema)
+            extra = pa.table([[cell or None for cell in column] for column in mended], schema=cells.schema)
             places = np.delete(np.arange(len(cells) + len(ragged)), list(ragged))
             cells = pa.concat_tables([cells, extra]).take(np.argsort(np.concatenate([places, list(ragged)])))
         return list(cells.columns)
@@ -134,12 +136,8 @@ class Body:
             raise HistoryError(f"{self.path}, line {self.first_line + row}: {UNCLOSED}")
 
 
-def cast_into(cells: pa.Array, values: Floats) -> bool:
-    """Fill the start of `values`, if every cell is empty or a number with a decimal point."""
-    try:
-        part = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
-        return False
-    values[: len(part)] = part
-    values[: len(part)][np.isinf(part)] = np.nan
-    return True
+def copy_into(numbers: pa.Array, values: Floats) -> None:
+    """Fill the start of `values`, with NaN for what is empty or infinite."""
+    part = values[: len(numbers)]
+    part[:] = numbers.to_numpy(zero_copy_only=False)
+    part[np.isinf(part)] = np.nan

@@ -132,10 +132,12 @@ def parse_clocks(cells: pa.ChunkedArray, empty: float) -> tuple[Floats, Floats]:
 def _localised(wall: Floats, timezone: str) -> Floats:
     """Most days have one offset, so only the rows of days on which clocks change are looked at singly."""
     zone = ZoneInfo(check_timezone(timezone))
-    days = (wall / DAY_S).clip(0, LAST_DAY).astype(np.int32)
+    days = (wall / DAY_S).astype(np.int32).clip(0, LAST_DAY)
     first = int(days.min())
     noons = pd.DatetimeIndex(((np.arange(first - 1, days.max() + 2) + 0.5) * DAY_S).astype("datetime64[s]"))
     daily = (noons.tz_localize("UTC").tz_convert(zone).tz_localize(None) - noons).total_seconds().to_numpy()
+    if (daily == daily[0]).all():
+        return np.asarray(wall - daily[0])
     days -= first
     times = np.where(daily[:-2] == daily[2:], -daily[1:-1], np.nan)[days]
     times += wall

@@ -78,6 +78,8 @@ def _filled(table: Table) -> NDArray[np.bool_]:
 
 def _interruptions(table: Table, sheet: Sheet) -> NDArray[np.bool_]:
     """Comments, and the header again where pages or files were joined."""
+    if table.cells[table.names[0]].type == pa.float64():
+        return np.zeros(len(table), bool)  # it would not have been read as numbers
     header = [name for name in sheet.names if name] or [""]
     first, named = table.texts(table.names[0]), table.texts(header[0] or table.names[0])
     marked = pc.or_(
