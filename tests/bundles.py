@@ -10,7 +10,13 @@ from tests.synthetic import synthetic_history
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = ROOT / ".pytest_cache" / "bundles"
-SOURCES = ("edge_agent/forecasting/*", "training/environment/*", "tests/synthetic.py", "tests/bundles.py")
+SOURCES = (
+    "edge_agent/forecasting/*.py",
+    "training/environment/**/*.py",
+    "training/**/*.npz",
+    "tests/synthetic.py",
+    "tests/bundles.py",
+)
 
 
 def small_bundle(step_s=300, method="cascade"):

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from edge_agent.errors import BundleError
+from edge_agent.errors import BundleError, UserError
 from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.manifest import BOOSTER, MANIFEST, NETWORK, Manifest
 from edge_agent.forecasting.runtime import Booster, Network
@@ -43,6 +43,8 @@ def load_bundle(path: Path) -> Bundle:
         manifest = Manifest.model_validate_json(_read(folder / MANIFEST))
     except ValidationError as error:
         raise BundleError(f"{path / MANIFEST}: {explain(error)}; {REMEDY}") from None
+    if manifest.version != manifest.own_version:
+        raise BundleError(f"{path / MANIFEST} was damaged or edited after training; {REMEDY}")
     files: dict[str, bytes] = {name: _read(folder / name) for name in manifest.hashes}
     for name, digest in manifest.hashes.items():
         if hashlib.sha256(files[name]).hexdigest() != digest:
@@ -50,6 +52,8 @@ def load_bundle(path: Path) -> Bundle:
     try:
         booster = Booster(files[BOOSTER].decode()) if BOOSTER in files else None
         return Bundle(manifest, Network(files[NETWORK]), booster)
+    except UserError as error:
+        raise BundleError(f"{path}: {error}") from None
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise BundleError(f"{path}: its models cannot be loaded ({error}); {REMEDY}") from None
 

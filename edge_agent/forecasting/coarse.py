@@ -1,12 +1,11 @@
 """Serving short steps from a bundle that was trained on longer ones."""
 
 from collections.abc import Iterable
-from functools import cache
 
 import numpy as np
 
 from edge_agent.forecasting.forecast import horizon_steps
-from edge_agent.forecasting.gather import mean
+from edge_agent.forecasting.gather import interpolation, mean
 from edge_agent.sensing.channels import CHANNELS
 from edge_agent.sensing.window import Floats, Window
 
@@ -32,12 +31,10 @@ def refined(bands: Floats, last: Floats, step_s: int, factor: int) -> Floats:
     return np.asarray(centre[..., None] + width_weights @ (bands - bands[..., 1:2]))
 
 
-@cache
 def _weights(step_s: int, factor: int) -> tuple[Floats, Floats]:
     """A mean belongs to the middle of its step. A band opens with the root of the lead."""
     count = horizon_steps(step_s * factor)
     middles = np.append(0, np.arange(count) * factor + (factor + 1) / 2)
     leads = np.arange(1, horizon_steps(step_s) + 1)
-    centre = np.array([np.interp(leads, middles, row) for row in np.eye(count + 1)[1:]]).T
-    width = np.array([np.interp(np.sqrt(leads), np.sqrt(middles), row) for row in np.eye(count + 1)[1:]]).T
-    return centre, width
+    centre = interpolation(tuple(middles), tuple(leads))
+    return centre[:, 1:], interpolation(tuple(np.sqrt(middles)), tuple(np.sqrt(leads)))[:, 1:]

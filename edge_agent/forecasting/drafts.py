@@ -3,20 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_agent.forecasting import baseline, cascade, coarse, published
 from edge_agent.forecasting.bundle import Bundle
-from edge_agent.forecasting.calendar import DAY_S, Calendar
+from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.features import describe
 from edge_agent.forecasting.flow import forecast_flow
 from edge_agent.forecasting.forecast import horizon_steps
-from edge_agent.forecasting.gather import reach_steps, take
+from edge_agent.forecasting.gather import take
+from edge_agent.forecasting.sources import NO_BUNDLE, TOO_LITTLE_DATA, sources
 from edge_agent.sensing.channels import AIR, OUTDOOR
 from edge_agent.sensing.window import Floats, Ints, Window
-
-LEAST_STEPS = 3  # of the bundle's; with fewer a model has nothing to read
-LABEL_STEPS = 24
-GAPPY_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,14 +22,16 @@ class Draft:
     """One origin. Arrays have a row for each of `served_targets`, NaN where it is lost."""
 
     issued_at: int
+    source: str
     measured: Floats  # in the step that just ended
     last: Floats  # the latest reading, which may be a little older
     bands: Floats  # (targets, leads, 3)
-    source: str
+    blended: NDArray[np.bool_]  # whether live scores may draw the median toward the last reading
+    scored: NDArray[np.bool_]  # whether the forecast is the forecaster's own, and so counts in its scores
 
 
 def served_targets(bundle: Bundle | None) -> tuple[str, ...]:
-    """The bundle's targets come first. The baseline serves the channels that it does not know."""
+    """The bundle's targets first and passengers last. The baseline serves what the bundle does not know."""
     trained = bundle.manifest.target_names if bundle else ()
     return tuple(dict.fromkeys([*trained, *AIR, *OUTDOOR, "passengers"]))
 
@@ -39,37 +39,43 @@ def served_targets(bundle: Bundle | None) -> tuple[str, ...]:
 def drafts(
     bundle: Bundle | None, window: Window, calendar: Calendar, origins: Ints, expected: Floats | None = None
 ) -> list[Draft]:
-    rows = np.array([window[name] for name in served_targets(bundle)])
+    """`expected` has the entries that the operator expects in each coming step, NaN where none are."""
+    rows, steps = np.array([window[name] for name in served_targets(bundle)]), horizon_steps(window.step_s)
     last = baseline.last_readings(rows, origins, window.step_s)
-    measured = take(rows, origins, np.array([-1]), 1)[..., 0]
-    sources = _sources(bundle, window, origins) if bundle else ["baseline:no-bundle"] * len(origins)
-    bands = np.full((*last.shape, horizon_steps(window.step_s), 3), np.nan)
-    modelled = np.flatnonzero([not source.startswith("baseline") for source in sources])
-    if bundle and modelled.size:
-        count = len(bundle.manifest.targets)
-        bands[:count, modelled] = _model_bands(
-            bundle, window, calendar, origins[modelled], last[:count, modelled], expected
-        )
-    if window.has("passengers"):
-        bands[-1] = _passenger_bands(expected_entries(window, calendar, origins, expected))
+    labels = sources(bundle.manifest, window, origins) if bundle else [NO_BUNDLE] * len(origins)
+    bands = np.full((*last.shape, steps, 3), np.nan)
+    blended, scored = np.ones((2, *last.shape), bool)
+
+    if bundle:
+        count, modelled = len(bundle.manifest.targets), np.array(labels) != TOO_LITTLE_DATA
+        scored[:count] = modelled
+        if modelled.any():
+            bands[:count, modelled] = _model_bands(
+                bundle, window, origins[modelled], last[:count, modelled], expected
+            )
+        # The published methods are there to be compared with, so they are served as published.
+        blended[:count, modelled] = bundle.manifest.method == "cascade"
+    bands[np.isnan(last)] = np.nan
     unserved = np.isnan(bands).any(axis=(2, 3)) & ~np.isnan(last)
+    unserved[-1] = False
     if (wanted := unserved.any(axis=1)).any():
         bands[unserved] = baseline.seasonal_bands(rows[wanted], origins, window.step_s)[unserved[wanted]]
+
+    # A count is no level that persists, so the flow forecast is never blended with the last one.
+    bands[-1], blended[-1] = _passenger_bands(expected_entries(window, calendar, origins, expected)), False
+    scored[-1] = expected is None or np.isnan(expected[:steps]).all()
+    measured = take(rows, origins, np.array([-1]), 1)[..., 0]
+    columns = zip(*(each.swapaxes(0, 1) for each in (measured, last, bands, blended, scored)), strict=True)
     issued = (window.start + origins * window.step_s).tolist()
-    return [
-        Draft(issued[i], measured[:, i], last[:, i], bands[:, i], sources[i]) for i in range(len(origins))
-    ]
+    return [Draft(at, label, *column) for at, label, column in zip(issued, labels, columns, strict=True)]
 
 
 def expected_entries(
     window: Window, calendar: Calendar, origins: Ints, expected: Floats | None = None
 ) -> Floats:
     """Entries in each coming step: the flow forecast, or the operator's figure where that is larger."""
-    steps = horizon_steps(window.step_s)
-    if not window.has("passengers"):
-        return np.full((len(origins), steps), np.nan)
-    flow = forecast_flow(window, calendar, origins, steps)
-    return flow if expected is None else np.fmax(flow, _padded(expected, steps))
+    flow = forecast_flow(window, calendar, origins, horizon_steps(window.step_s))
+    return flow if expected is None else np.fmax(flow, _padded(expected, flow.shape[1]))
 
 
 def _padded(values: Floats, steps: int) -> Floats:
@@ -83,62 +89,38 @@ def _passenger_bands(entries: Floats) -> Floats:
 
 
 def _model_bands(
-    bundle: Bundle, window: Window, calendar: Calendar, origins: Ints, last: Floats, expected: Floats | None
+    bundle: Bundle, window: Window, origins: Ints, last: Floats, expected: Floats | None
 ) -> Floats:
     manifest = bundle.manifest
-    factor = manifest.step_s // window.step_s
+    factor, steps = manifest.step_s // window.step_s, horizon_steps(manifest.step_s)
     if factor == 1:
-        return native_bands(bundle, window, calendar, origins, expected)
-    names = [series.name for series in (*manifest.targets, *manifest.inputs)]
-    steps = horizon_steps(manifest.step_s)
+        return native_bands(bundle, window, origins, expected)
     if expected is not None:
         expected = coarse.merged("passengers", _padded(expected, steps * factor), factor)
+    names = [series.name for series in (*manifest.targets, *manifest.inputs)]
     bands = np.empty((len(last), len(origins), steps, 3))
     for phase in np.unique(origins % factor):
         chosen = origins[origins % factor == phase]
         means = coarse.coarsened(window, names, factor, window.start + int(chosen[-1]) * window.step_s)
         seen = means.steps - (chosen[-1] - chosen) // factor
-        bands[:, origins % factor == phase] = native_bands(bundle, means, calendar, seen, expected)
+        bands[:, origins % factor == phase] = native_bands(bundle, means, seen, expected)
     return coarse.refined(bands, last, window.step_s, factor)
 
 
-def native_bands(
-    bundle: Bundle, window: Window, calendar: Calendar, origins: Ints, expected: Floats | None = None
-) -> Floats:
-    """The model's own forecast, (targets, origins, leads, 3), from a window of the bundle's step."""
-    manifest = bundle.manifest
+def native_bands(bundle: Bundle, window: Window, origins: Ints, expected: Floats | None = None) -> Floats:
+    """The model's own forecast, (targets, origins, leads, 3), from a window of the bundle's step.
+
+    The model reads the calendar that it was trained with, whatever the station's is.
+    """
+    manifest, calendar = bundle.manifest, bundle.calendar
     if manifest.method != "cascade":
         return published.bands(manifest.targets, bundle.network, bundle.booster, window, origins)
     entries = expected_entries(window, calendar, origins, expected)
     features = describe(manifest.targets, manifest.inputs, window, calendar, origins, entries)
-    first = bundle.network.each(*cascade.network_inputs(features))
+    first = bundle.network.each(*features.inputs)
     final = (
         cascade.corrected(bundle.booster, features, first, window.step_s)
         if bundle.booster
         else first.astype(float)
     )
     return cascade.to_bands(manifest.target_names, features, final, window.step_s)
-
-
-def _sources(bundle: Bundle, window: Window, origins: Ints) -> list[str]:
-    """The method, then what degrades it, such as "cascade:no-co2"."""
-    manifest, reach = bundle.manifest, reach_steps(window.step_s)
-    names = [series.name for series in (*manifest.targets, *manifest.inputs)]
-    rows = np.array([window[name] for name in names])
-    lost = np.isnan(baseline.last_readings(rows, origins, window.step_s))
-    missing = np.isnan(take(rows, origins, np.arange(-LABEL_STEPS, 0), LABEL_STEPS))
-    gappy = ((missing[..., -1] | (missing.mean(axis=-1) > GAPPY_SHARE)) & ~lost).any(axis=0)
-    # Steps, of any target, that were measured in the last two days and before the last day.
-    counted = np.append(0, np.cumsum(~np.isnan(rows[: len(manifest.targets)]).all(axis=0)))
-    held = counted[origins] - counted[np.maximum(origins - reach, 0)]
-    starved = (held < LEAST_STEPS * manifest.step_s // window.step_s) | lost[: len(manifest.targets)].all(
-        axis=0
-    )
-    cold = held < min(DAY_S // window.step_s, reach // 2)
-    sources = []
-    for i in range(len(origins)):
-        causes = [f"no-{name}" for name, absent in zip(names, lost[:, i], strict=True) if absent]
-        causes += ["cold-start"] if cold[i] else ["gaps"] if gappy[i] else []
-        source = f"{manifest.method}:{'+'.join(causes)}" if causes else manifest.method
-        sources.append("baseline:too-little-data" if starved[i] else source)
-    return sources

@@ -1,26 +1,28 @@
 """What the cascade sees. Training, replay and the daemon all get it from here.
 
-Each series is measured from its last reading, in units of its own recent volatility, so that one
-network serves every channel and carries over when a site's level or liveliness shifts.
+Each series is measured from its last reading, in units of its own recent volatility. So one network
+serves every channel, carries over from simulated rooms to real ones, and bears a shift in level.
+A change to `Past`, or to anything it reads, needs `edge-train pretrain` run again.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
+from edge_agent.forecasting import analogues
 from edge_agent.forecasting.calendar import DAY_S, Calendar
-from edge_agent.forecasting.forecast import horizon_steps
-from edge_agent.forecasting.gather import filled, fresh_steps, latest, mean, quantiles, take
+from edge_agent.forecasting.gather import filled, fresh_steps, latest, mean, quantiles, reach_steps, take
 from edge_agent.forecasting.manifest import Series
 from edge_agent.forecasting.runtime import Singles
 from edge_agent.forecasting.seasons import earlier_days
 from edge_agent.sensing.window import Floats, Ints, Window
 
+KNOTS = np.array([1, 2, 3, 4, 6, 9, 12, 16, 20, 24])  # the leads forecast, in steps; others are interpolated
 RECENT_STEPS = 288
-PATCHES, PATCH_STEPS = 8, 6
+PATCHES, PATCH_STEPS = 6, 8
 LOG_OFFSETS = {"pm25": 5.0, "pm10": 5.0, "outdoor_pm25": 5.0, "passengers": 5.0, "occupancy": 5.0}
+RISING = ("co2", "pm25", "pm10", "outdoor_pm25", "co2_load")  # these leap up from a floor, and sink back
 MOST_UNITS = 200
 
 
@@ -30,17 +32,16 @@ class Features:
 
     patches: Singles  # the last steps, a few at a time, for the LSTM
     own: Singles  # the target's longer past
-    site: Singles  # the calendar, the other series, and which target this is
-    profiles: Singles  # (..., knots, profiles): changes that earlier days suggest
+    profiles: Singles  # (..., knots, profiles): changes that earlier days and like moments suggest
     anchors: Singles  # changes that would lead back to recent levels
+    site: Singles  # the calendar, the other series, and which target this is: what pretraining cannot know
     last: Floats  # on the model's scale; NaN where the target is lost
     unit: Floats
 
-
-@cache
-def knots(step_s: int) -> Ints:
-    """The leads that are forecast, in steps. Those between are interpolated."""
-    return np.unique(np.minimum([1, 2, 3, 4, 6, 9, 12, 16, 20, 24], horizon_steps(step_s)))
+    @property
+    def inputs(self) -> tuple[Singles, ...]:
+        """In the network's order."""
+        return self.patches, self.own, self.profiles, self.anchors, self.site
 
 
 def to_model_scale(name: str, values: Floats) -> Floats:
@@ -50,6 +51,30 @@ def to_model_scale(name: str, values: Floats) -> Floats:
 
 def from_model_scale(name: str, values: Floats) -> Floats:
     return np.exp(np.minimum(values, 20)) - LOG_OFFSETS[name] if name in LOG_OFFSETS else values
+
+
+class Past:
+    """Each series' own past at each origin. The first two axes of each array are series and origins."""
+
+    def __init__(self, series: Sequence[Series], window: Window, calendar: Calendar, origins: Ints) -> None:
+        rows = np.array([to_model_scale(each.name, window[each.name]) for each in series])
+        usual = np.array([[each.volatility] for each in series])
+        recent = take(rows, origins, np.arange(-RECENT_STEPS, 0), RECENT_STEPS)
+        self.issued = window.start + origins * window.step_s
+        self.last = latest(recent[..., -fresh_steps(window.step_s) :])
+        volatility = _volatility(recent, usual)
+        self.unit = 0.4 * volatility[..., 1] + 0.4 * volatility[..., 2] + 0.2 * usual
+        last, unit = self.last[..., None], self.unit[..., None]
+
+        self.liveliness = np.log(volatility / unit + 0.1)
+        self.recent = (recent - last) / unit
+        self.path = filled(self.recent[..., -PATCHES * PATCH_STEPS - 1 :])
+        week = (take(rows, origins, analogues.OFFSETS, reach_steps(window.step_s)) - last) / unit
+        self.anchors = _anchors(self.path, self.recent, week[..., ::4])
+        sequel, self.doubt = analogues.analogues(week, KNOTS)
+        profiles, so_far = earlier_days(rows, origins, self.issued, window.step_s, KNOTS, calendar)
+        self.profiles = _join(profiles / unit[..., None], sequel[..., None]) / np.sqrt(KNOTS)[:, None]
+        self.so_far = so_far / unit
 
 
 def describe(
@@ -62,53 +87,54 @@ def describe(
 ) -> Features:
     """`entries` has the passengers expected in each step after each origin."""
     series, count = [*targets, *inputs], len(targets)
-    rows = np.array([to_model_scale(each.name, window[each.name]) for each in series])
+    past = Past(series, window, calendar, origins)
+    path, shape = past.path[:count], (count, len(origins), PATCHES, PATCH_STEPS)
+    return Features(
+        _finite(_join(_squash(path[..., 1:]).reshape(shape), np.arcsinh(np.diff(path)).reshape(shape))),
+        _finite(_own(past, targets, window.step_s)),
+        _finite(past.profiles[:count]),
+        _finite(past.anchors[:count] / 4),
+        _finite(_site(past, series, count, calendar, entries)),
+        past.last[:count].T,
+        past.unit[:count].T,
+    )
+
+
+def _own(past: Past, targets: Sequence[Series], step_s: int) -> Floats:
+    count, origins = len(targets), len(past.issued)
+    missing = np.isnan(past.recent)
+    own = _join(
+        _squash(_join(mean(past.recent.reshape(*past.last.shape, 12, -1)), past.so_far, past.doubt)),
+        past.liveliness,
+        *(missing[..., -steps:].mean(axis=-1, keepdims=True) for steps in (1, 12, RECENT_STEPS)),
+        np.isnan(past.profiles[:, :, 0, :3]),
+    )
+    # When the other targets stir, something has started or stopped in the room.
+    stir = _join(np.abs(_squash(past.path[:count, :, [-2, -4]])), past.liveliness[:count, :, :1])
+    known, stir = ~np.isnan(stir), np.nan_to_num(stir)
+    others = (stir.sum(axis=0) - stir) / np.maximum(known.sum(axis=0) - known, 1)
+    coarseness = np.log(np.clip(step_s, 300, 3_600) / 300) / 2
+    kind = np.array([[[each.name in RISING, coarseness]] for each in targets])
+    return _join(own[:count], others, kind.repeat(origins, axis=1))
+
+
+def _site(past: Past, series: Sequence[Series], count: int, calendar: Calendar, entries: Floats) -> Floats:
     centre, spread, usual = np.array([[s.centre, s.spread, s.volatility] for s in series]).T[..., None]
-    leads, issued = knots(window.step_s), window.start + origins * window.step_s
-
-    recent = take(rows, origins, np.arange(-RECENT_STEPS, 0), RECENT_STEPS)
-    last = latest(recent[..., -fresh_steps(window.step_s) :])
-    volatility = _volatility(recent, usual)
-    unit = 0.4 * volatility[..., 1] + 0.4 * volatility[..., 2] + 0.2 * usual
-    past = (recent - last[..., None]) / unit[..., None]
-    path = filled(past[..., -PATCHES * PATCH_STEPS - 1 :])
-    anchors = _anchors(past, path)
-    profiles, so_far = earlier_days(rows, origins, issued, window.step_s, leads, calendar)
-    profiles = profiles / unit[..., None, None] / np.sqrt(leads)[:, None]
-    so_far = so_far / unit[..., None]
-
-    blocks = mean(past.reshape(*last.shape, 12, -1))
-    missing = np.isnan(past)
-    gaps = [missing[..., -1:], missing[..., -12:].mean(-1, keepdims=True), missing.mean(-1, keepdims=True)]
-    liveliness = np.log(volatility / unit[..., None] + 0.1)
-    own = _join(_squash(blocks), _squash(so_far), liveliness, *gaps, np.isnan(profiles[:, :, 0, :3]))
-
+    scale, lost = (past.unit / usual)[..., None], np.isnan(past.last)[..., None]
+    moves = _join(past.path[..., [-2, -4, -13]], past.anchors[..., 4:5], past.so_far[..., 3:5])
     state = _join(
-        np.arcsinh((last - centre) / spread)[..., None],
-        np.log(unit / usual)[..., None],
-        _squash(
-            _join(path[..., [-2, -4, -13]], anchors[..., -3:-2], so_far[..., 3:4]) * (unit / usual)[..., None]
-        ),
-        _squash(profiles[:, :, -1, 1:2]),
-        liveliness[..., :1],
-        np.isnan(last)[..., None],
+        np.arcsinh((past.last - centre) / spread)[..., None],
+        np.log(scale),
+        _squash(_join(moves * scale, past.profiles[:, :, [0, 6], 1])),
     )
-    state[np.isnan(last), :-1] = 0
-    shared = [_calendar(issued, calendar), np.moveaxis(state, 0, 1).reshape(len(origins), -1)]
+    state = _join(np.where(lost, 0, state), lost)
+    shared = [_calendar(past.issued, calendar), *state]
     if "passengers" in (names := [each.name for each in series]):
-        row = names.index("passengers")
+        row, leads = names.index("passengers"), KNOTS[entries.shape[1] >= KNOTS]
         coming = to_model_scale("passengers", np.cumsum(entries, axis=1)[:, leads - 1] / leads)
-        shared.append((coming - last[row, :, None]) / spread[row])
-    everyone = _join(*shared)
-    site = _join(
-        np.broadcast_to(np.eye(count)[:, None], (count, len(origins), count)),
-        state[:count, :, :2],
-        np.broadcast_to(everyone, (count, *everyone.shape)),
-    )
-    shape = (*last.shape, PATCHES, PATCH_STEPS)
-    patches = _join(_squash(path[..., 1:]).reshape(shape), np.arcsinh(np.diff(path)).reshape(shape))
-    arrays = (_finite(each[:count]) for each in (patches, own, site, profiles, anchors / 4))
-    return Features(*arrays, last[:count].T, unit[:count].T)  # type: ignore[call-arg]
+        shared.append((coming - past.last[row, :, None]) / spread[row])
+    which = np.eye(count)[:, None].repeat(len(past.issued), axis=1)
+    return _join(which, state[:count, :, :2], _join(*shared)[None].repeat(count, axis=0))
 
 
 def _volatility(recent: Floats, usual: Floats) -> Floats:
@@ -118,9 +144,10 @@ def _volatility(recent: Floats, usual: Floats) -> Floats:
     return np.where(np.isnan(means), usual[..., None], means)
 
 
-def _anchors(past: Floats, path: Floats) -> Floats:
+def _anchors(path: Floats, recent: Floats, week: Floats) -> Floats:
     means = [path[..., -steps:].mean(axis=-1, keepdims=True) for steps in (2, 4, 12, 48)]
-    return _join(*means, quantiles(past, (0.5, 0.05, 0.95)))
+    levels = quantiles(recent, (0.5, 0.05, 0.95)), quantiles(week, (0.5, 0.1, 0.9))
+    return _join(*means, *levels, path.min(axis=-1, keepdims=True), path.max(axis=-1, keepdims=True))
 
 
 def _calendar(issued: Ints, calendar: Calendar) -> Floats:

@@ -5,12 +5,13 @@ import numpy as np
 from edge_agent.errors import BundleError
 from edge_agent.forecasting import flow
 from edge_agent.forecasting import live as scores
-from edge_agent.forecasting.bundle import Bundle
+from edge_agent.forecasting.bundle import REMEDY, Bundle
 from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.drafts import Draft, drafts, served_targets
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.forecasting.gather import reach_steps
 from edge_agent.forecasting.live import LiveScores
+from edge_agent.forecasting.sources import DEMOTED, LEAST_STEPS
 from edge_agent.sensing.channels import CHANNELS
 from edge_agent.sensing.window import Floats, Window
 
@@ -25,12 +26,22 @@ def window_steps(bundle: Bundle | None, step_s: int) -> int:
 def check_fits(bundle: Bundle, step_s: int, calendar: Calendar) -> None:
     """Raise BundleError if the bundle cannot serve this station."""
     manifest = bundle.manifest
-    remedy = "train it again with `edge-train fit --config`"
     if manifest.step_s % step_s:
         raise BundleError(
-            f"bundle {bundle.version} has steps of {manifest.step_s} s, "
-            f"which steps of {step_s} s do not add up to; {remedy}"
+            f"bundle {bundle.version} has steps of {manifest.step_s} s, which steps of {step_s} s do not "
+            "add up to; train it again with `edge-train fit --config`, which uses the station's step"
         )
+    flat = {each.name: np.full(LEAST_STEPS, each.centre) for each in manifest.targets}
+    try:
+        drafts(
+            bundle,
+            Window(manifest.trained_until, manifest.step_s, LEAST_STEPS, flat),
+            calendar,
+            np.array([LEAST_STEPS]),
+        )
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        cause = str(error).partition("\n")[0]
+        raise BundleError(f"bundle {bundle.version} fails a trial forecast ({cause}); {REMEDY}") from None
 
 
 def forecast(
@@ -55,14 +66,14 @@ def resume(bundle: Bundle | None, step_s: int, live: LiveScores | None) -> LiveS
 
 def finish(draft: Draft, live: LiveScores) -> tuple[Forecast, LiveScores]:
     """Blend and calibrate a draft, and keep it in each channel's physical range."""
-    corrected, live = live.advance(draft.issued_at // live.step_s, draft.measured, draft.last, draft.bands)
+    corrected, live = live.advance(draft)
     known = np.isfinite(corrected).all(axis=(1, 2)).tolist()
     bands = {
         name: band.clip(CHANNELS[name].low, CHANNELS[name].high) if name in CHANNELS else band
         for name, band, finite in zip(live.targets, corrected, known, strict=True)
         if finite
     }
-    source = "baseline:demoted" if live.demoted else draft.source
+    source = DEMOTED if live.demoted else draft.source
     return Forecast(draft.issued_at, live.step_s, bands, source, live.model), live
 
 

@@ -4,6 +4,8 @@ Everything here looks up fixed offsets from the origin, so a sliding window and 
 give the same numbers.
 """
 
+from functools import cache
+
 import numpy as np
 
 from edge_agent.forecasting.calendar import DAY_S
@@ -69,3 +71,9 @@ def quantiles(values: Floats, levels: tuple[float, ...]) -> Floats:
 
 def median(values: Floats) -> Floats:
     return quantiles(values, (0.5,))[..., 0]
+
+
+@cache
+def interpolation(known: tuple[float, ...], wanted: tuple[float, ...]) -> Floats:
+    """The matrix, shaped (wanted, known), that interpolates linearly and holds the end values."""
+    return np.array([np.interp(wanted, known, row) for row in np.eye(len(known))]).T

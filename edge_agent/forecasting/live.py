@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edge_agent.forecasting.drafts import Draft
 from edge_agent.forecasting.forecast import horizon_steps
+from edge_agent.forecasting.gather import interpolation
+from edge_agent.forecasting.runtime import Singles
 from edge_agent.sensing.channels import AIR
 from edge_agent.sensing.window import Floats, Ints
-
-Singles = NDArray[np.float32]  # the state is stored as it is held, so a restart changes nothing
 
 FORMAT = 1
 MOST_BYTES = 65_536
@@ -42,13 +42,13 @@ def scored_leads(step_s: int) -> Ints:
 
 @cache
 def _to_every_lead(step_s: int) -> Floats:
-    """The matrix that interpolates from the scored leads."""
-    leads, every = scored_leads(step_s), np.arange(1, horizon_steps(step_s) + 1)
-    return np.array([np.interp(every, leads, row) for row in np.eye(len(leads))]).T
+    return interpolation(tuple(scored_leads(step_s)), tuple(range(1, horizon_steps(step_s) + 1)))
 
 
 @dataclass(frozen=True, eq=False)
 class LiveScores:
+    """Held in single precision, as it is stored, so that a restart changes nothing."""
+
     model: str | None
     step_s: int
     targets: tuple[str, ...]
@@ -64,32 +64,29 @@ class LiveScores:
         known = np.array(list(tallies.values()), np.float32)
         return cls(model, step_s, tuple(tallies), known, np.full(slots, -1), pending)
 
-    def advance(
-        self, step: int, measured: Floats, last: Floats, draft: Floats
-    ) -> tuple[Floats, "LiveScores"]:
-        """Score what has come due at `step`, then correct `draft`, shaped (targets, leads, 3)."""
-        leads = scored_leads(self.step_s)
+    def advance(self, draft: Draft) -> tuple[Floats, "LiveScores"]:
+        """Score the forecasts that have come due, then correct the draft's bands."""
+        step, leads = draft.issued_at // self.step_s, scored_leads(self.step_s)
         slots = np.cumsum(leads) - leads + step % leads
         due = np.where((self.issued[slots] == step - leads)[:, None], self.pending[:, slots], np.nan)
-        scored = replace(self, tallies=_tally(self.tallies, due, measured))
-        demoted = self.model is not None and scored._skill() < (
-            RESTORE_ABOVE if self.demoted else DEMOTE_BELOW
-        )
-        bands = scored._correct(last, draft, demoted)
+        scored = replace(self, tallies=_tally(self.tallies, due, draft.measured))
+        stale = scored._skill() < (RESTORE_ABOVE if self.demoted else DEMOTE_BELOW)
+        demoted = stale and self.model is not None and bool(draft.blended[0])
+        bands = scored._correct(draft, demoted)
         issued, pending = self.issued.copy(), self.pending.copy()
         issued[slots] = step
-        pending[:, slots, 0] = last[:, None]
-        pending[:, slots, 1] = draft[:, leads - 1, 1]
+        pending[:, slots, 0] = np.where(draft.scored, draft.last, np.nan)[:, None]
+        pending[:, slots, 1] = draft.bands[:, leads - 1, 1]
         pending[:, slots, 2:] = bands[:, leads - 1, ::2]
         return bands, replace(scored, issued=issued, pending=pending, demoted=demoted)
 
-    def _correct(self, last: Floats, draft: Floats, demoted: bool) -> Floats:
-        spread = _to_every_lead(self.step_s)
-        share = best_share(self.tallies[..., ERRORS].astype(float)) @ spread.T
-        if demoted:
-            share[[name != "passengers" for name in self.targets]] = 0
-        centre = last[:, None] + share * (draft[..., 1] - last[:, None])
-        widths = np.abs(draft[..., ::2] - draft[..., 1:2]) * np.exp(spread @ self.tallies[..., WIDTHS])
+    def _correct(self, draft: Draft, demoted: bool) -> Floats:
+        spread, last, drafted = _to_every_lead(self.step_s), draft.last[:, None], draft.bands[..., 1]
+        share = 0 if demoted else best_share(self.tallies[..., ERRORS].astype(float)) @ spread.T
+        centre = np.where(draft.blended[:, None], last + share * (drafted - last), drafted)
+        widths = np.abs(draft.bands[..., ::2] - drafted[..., None]) * np.exp(
+            spread @ self.tallies[..., WIDTHS]
+        )
         return np.stack([centre - widths[..., 0], centre, centre + widths[..., 1]], axis=-1)
 
     def _skills(self) -> dict[str, float]:

@@ -1,10 +1,13 @@
 """What a bundle says about itself, in `manifest.json`."""
 
+import hashlib
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat
 
 from edge_agent.schema import Strict
+from edge_agent.sensing.times import iso
 
 MANIFEST = "manifest.json"
 NETWORK = "network.onnx"
@@ -12,6 +15,7 @@ BOOSTER = "booster.txt"
 
 Method = Literal["cascade", "paper", "lstm"]
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+Moment = Annotated[int, Field(ge=-(2**32), le=2**36)]  # Unix seconds
 
 
 class Series(Strict):
@@ -38,8 +42,8 @@ class Manifest(Strict):
     step_s: int = Field(ge=1, le=86_400)
     timezone: str
     country: str | None
-    trained_from: int
-    trained_until: int
+    trained_from: Moment
+    trained_until: Moment
     seed: int
     targets: tuple[Series, ...] = Field(min_length=1, max_length=16)
     inputs: tuple[Series, ...] = Field(max_length=16)  # read but not forecast
@@ -50,3 +54,9 @@ class Manifest(Strict):
     @property
     def target_names(self) -> tuple[str, ...]:
         return tuple(series.name for series in self.targets)
+
+    @property
+    def own_version(self) -> str:
+        """The last day trained on, and a digest of everything else here, which shows any damage."""
+        content = json.dumps(self.model_dump(mode="json", exclude={"version"}), sort_keys=True)
+        return f"{iso(self.trained_until)[:10]}-{hashlib.sha256(content.encode()).hexdigest()[:6]}"

@@ -7,7 +7,17 @@ from edge_agent.forecasting.gather import SEASON_DAYS, mean, median, reach_steps
 from edge_agent.sensing.window import Floats, Ints
 
 BEFORE = np.array([-24, -12, -6, -3, -2, -1])  # the steps by which days are compared
-PROFILES = ("week", "like_days", "weekday", "yesterday", "similar", "like_days_level", "similar_level")
+SCATTERED = [0, 1, 4, 6, 9]  # which leads get a figure for how much the days differed
+PROFILES = (
+    "week",
+    "like_days",
+    "weekday",
+    "yesterday",
+    "recent",
+    "similar",
+    "like_days_level",
+    "similar_level",
+)
 
 
 def earlier_days(
@@ -32,11 +42,12 @@ def earlier_days(
         like[..., now + 1 :],
         median(ahead[..., 6::7]),
         ahead[..., 0],
+        _weighted(ahead, (np.where(alike, 1, 0.1) * np.exp(-np.arange(SEASON_DAYS) / 10))[None]),
         _weighted(ahead, weights),
         median(np.where(alike[:, None], levels, np.nan)),
         _weighted(levels, weights),
     ]
-    scatter = mean(np.abs(ahead[:, :, [0, -1]] - like[:, :, [now + 1, -1], None]))
+    scatter = mean(np.abs(ahead[:, :, SCATTERED] - like[..., now + 1 :][:, :, SCATTERED, None]))
     gaps = days[:, :, now, [0, 1, 6]] - today[..., now:]
     surprise = today[..., :now] - today[..., now:] - like[..., :now]
     return np.stack(profiles, axis=-1), np.concatenate([surprise, gaps, scatter, mismatch], axis=-1)

@@ -1,7 +1,7 @@
 """Trains the default method.
 
-Each network leaves out one fold of the history and forecasts it, so LightGBM learns from honest
-errors. The networks' mean is served, so every row still shapes the model, the newest included.
+One network and the first trees never see the end of the history, and are scored on it. The other
+networks and the last trees see everything, so the newest rows still shape the bundle.
 """
 
 import itertools
@@ -12,67 +12,101 @@ import numpy as np
 
 from edge_agent.forecasting import cascade
 from edge_agent.forecasting.calendar import Calendar
-from edge_agent.forecasting.features import Features
 from edge_agent.forecasting.forecast import horizon_steps
+from edge_agent.forecasting.manifest import Series
 from edge_agent.forecasting.runtime import Booster
-from edge_agent.sensing.channels import CHANNELS
-from edge_agent.sensing.window import Window
+from edge_agent.sensing.window import Ints, Window
 from training.environment.boosting import train_booster
-from training.environment.examples import make_examples, series_of, usable_origins
+from training.environment.examples import Examples, make_examples, series_of, usable_origins, with_outages
 from training.environment.export import check_parity, export_cascade
-from training.environment.network_training import predict, train_network
+from training.environment.fine_tuning import fine_tune, first_stage
+from training.environment.network import Weights
+from training.environment.prior.chance import Chance
+from training.environment.prior.pretraining import STEP_SHARES, simulated_rows
+from training.environment.recipe import Recipe, recipe_for
 from training.environment.trained import Progress, Trained
 
-MEMBERS = 4
-ROUNDS = 150
-MOST_EXAMPLES = 200_000
+MEMBERS = 3
 HELD_OUT_SHARE = 0.15
+OUTAGE_SHARE = 0.1  # of the examples are shown again with readings lost
+LATE_TREES_SHARE = 0.3
 
 
 def train_cascade(
-    history: Window, names: Sequence[str], calendar: Calendar, seed: int, effort: float, progress: Progress
+    history: Window,
+    names: Sequence[str],
+    extra: Sequence[str],
+    calendar: Calendar,
+    seed: int,
+    effort: float,
+    progress: Progress,
 ) -> Trained:
+    """`names` are forecast, and `extra` are only read."""
     progress("Describing the history", 0)
-    step_s = history.step_s
-    targets = tuple(series_of(history, name) for name in names)
-    inputs = tuple(series_of(history, name) for name in CHANNELS if history.has(name) and name not in names)
-    most = int(MOST_EXAMPLES * min(effort * 4, 1)) // len(names) + 500
-    origins = np.sort(np.random.default_rng(seed).permutation(usable_origins(history, names))[:most])
-    examples = make_examples(targets, inputs, history, history, calendar, origins)
-    every = np.arange(len(origins))
-    first_held = int(len(origins) * (1 - HELD_OUT_SHARE))
-    folds = np.where(every < first_held, 1 + every * 24 // first_held % (MEMBERS - 1), 0)
-    folds[(origins > origins[first_held] - horizon_steps(step_s))] = 0
-    rounds, counter = max(round(ROUNDS * effort), 2), itertools.count(1)
+    step_s, random = history.step_s, np.random.default_rng(seed)
+    targets, inputs = (tuple(series_of(history, name) for name in each) for each in (names, extra))
+    origins = usable_origins(history, names)
+    recipe = recipe_for(len(origins) / horizon_steps(step_s), effort)
+    origins = sample(origins, recipe.most_rows // len(names), random)
+    examples = _examples(targets, inputs, history, calendar, origins, random)
 
-    def member(fold: int):  # type: ignore[no-untyped-def]
-        def done() -> None:
-            progress("Training the LSTM", 0.1 + 0.7 * next(counter) / (rounds * MEMBERS))
+    held = np.arange(int(len(origins) * (1 - HELD_OUT_SHARE)), len(origins))
+    every = np.arange(len(examples.origins))
+    early = every[examples.origins <= origins[held[0]] - horizon_steps(step_s)]
+    members = _members(examples, [early] + [every] * (MEMBERS - 1), step_s, recipe, seed, progress)
 
-        return train_network(examples, every[folds != fold], rounds, (seed, fold), done)
+    progress("Training LightGBM", 0.6)
+    most = recipe.most_rows // (len(names) * len(cascade.boosted_knots(step_s)))
+    late_trees = round(recipe.trees * LATE_TREES_SHARE)
+    part = examples[sample(early, most, random)]
+    booster = train_booster(part, first_stage(members, part), step_s, recipe.trees - late_trees, seed)
+    part = examples[held]
+    forecast = cascade.corrected(Booster(booster), part.features, first_stage(members[:1], part), step_s)
+    bands = cascade.to_bands(tuple(names), part.features, forecast, step_s)
+    progress("Training LightGBM", 0.85)
+    part = examples[sample(every, most, random)]
+    booster = train_booster(part, first_stage(members, part), step_s, late_trees, seed, booster)
+    return Trained(targets, inputs, _exported(members, examples[held[-20:]]), booster, origins[held], bands)
 
-    members = [member(0)]
-    with ThreadPoolExecutor(2) as pool:
-        members += pool.map(member, range(1, MEMBERS))
-    first = np.zeros((*examples.changes.shape, 3), np.float32)
-    for fold, weights in enumerate(members):
-        if (folds == fold).any():
-            first[folds == fold] = predict(weights, examples, every[folds == fold])
-    progress("Training LightGBM", 0.8)
-    booster = train_booster(examples, first, every[folds != 0], step_s, effort, seed)
-    held = every[first_held:]
-    features = Features(*(each[held] for each in vars(examples.features).values()))
-    final = cascade.corrected(Booster(booster), features, first[held], step_s)
-    sample = [each[-1] for each in cascade.network_inputs(features)]
-    graph = export_cascade(members, [each.shape[1:] for each in sample])
-    check_parity(
-        graph, sample, np.mean([predict(weights, examples, every[-1:])[0] for weights in members], axis=0)
-    )
-    return Trained(
-        targets,
-        inputs,
-        graph,
-        booster,
-        origins[held],
-        cascade.to_bands(tuple(names), features, final, step_s),
-    )
+
+def sample(values: Ints, most: int, random: np.random.Generator) -> Ints:
+    return np.sort(random.permutation(values)[:most])
+
+
+def _examples(
+    targets: Sequence[Series],
+    inputs: Sequence[Series],
+    history: Window,
+    calendar: Calendar,
+    origins: Ints,
+    random: np.random.Generator,
+) -> Examples:
+    """One for each origin, and then a few more from a copy of the history with outages."""
+    gappy = with_outages(history, random, 0.6), sample(origins, int(len(origins) * OUTAGE_SHARE), random)
+    return make_examples(targets, inputs, [(history, origins), gappy], history, calendar)
+
+
+def _members(
+    examples: Examples, seen: Sequence[Ints], step_s: int, recipe: Recipe, seed: int, progress: Progress
+) -> list[Weights]:
+    nearest = min(STEP_SHARES, key=lambda each: abs(each - step_s))
+    simulated = simulated_rows(Chance(seed, 1), [nearest] * recipe.rooms)
+    ticks = itertools.count()
+
+    def tick() -> None:
+        progress("Training the LSTM", 0.2 + 0.4 * next(ticks) / (recipe.schedule.rounds * len(seen)))
+
+    def member(number: int) -> Weights:
+        return fine_tune(
+            examples, seen[number], simulated, recipe, np.random.default_rng([seed, 2, number]), tick
+        )
+
+    with ThreadPoolExecutor(len(seen)) as pool:
+        return list(pool.map(member, range(len(seen))))
+
+
+def _exported(members: Sequence[Weights], examples: Examples) -> bytes:
+    inputs = examples.rows()[:-2]
+    graph = export_cascade(members, [each.shape[1:] for each in inputs])
+    check_parity(graph, inputs, np.concatenate(first_stage(members, examples)))
+    return graph

@@ -1,5 +1,6 @@
-"""`edge-train fit`, `replay` and `backtest`."""
+"""`edge-train fit`, `replay`, `backtest` and `pretrain`."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from edge_agent.errors import HistoryError
+from edge_agent.errors import HistoryError, UserError
 from training.history import options
 
 app = typer.Typer()
@@ -96,8 +97,57 @@ def replay(
     from training.history.stamps import parse_moment
     from training.history.tables import write_table
 
+    _check_output(out, histories)
     loaded = load_bundle(bundle)
-    timezone = timezone or (None if config else loaded.manifest.timezone)
+    history = load_history(
+        histories,
+        timezone=timezone or (None if config else loaded.manifest.timezone),
+        country=country or loaded.manifest.country,
+        config=config,
+        zone=zone,
+        columns=columns or (),
+        source=source,
+        step_s=None
+        if config
+        else math.gcd(loaded.manifest.step_s, 300),  # a station's steps are 5 minutes by default
+    )
+    with _naming(histories, config):
+        forecasts = replay_history(
+            loaded, history.window, parse_moment(start, history.calendar.timezone), history.calendar
+        )
+    write_table(forecasts.round({"p10": 4, "p50": 4, "p90": 4}), out)
+    print(f"Wrote {len(forecasts):,} forecast rows to {out}")
+
+
+@app.command()
+def backtest(
+    out: Annotated[Path, typer.Option(metavar="REPORT.html", help="The figures go beside it, as JSON.")],
+    histories: options.Histories = None,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="TIME", help="Test from here. The default is the last fifth."),
+    ] = None,
+    timezone: options.Timezone = None,
+    country: options.Country = None,
+    config: options.ConfigFile = None,
+    zone: options.Zone = None,
+    columns: options.Columns = None,
+    source: options.StoredIn = None,
+    method: Method = MethodName.CASCADE,
+    seed: Seed = 0,
+    effort: Effort = 1.0,
+) -> None:
+    """Train on the start of a history, forecast the rest, and write a report."""
+    from training.evaluation.backtest import backtest as run_backtest
+    from training.evaluation.backtest_report import write_backtest
+    from training.history.load import load_history
+    from training.history.stamps import parse_moment
+
+    _check_output(out, histories)
+    if out.suffix.lower() == ".json":
+        raise UserError(
+            f"{out}: the report is HTML, and its JSON goes beside it; give --out a name such as report.html"
+        )
     history = load_history(
         histories,
         timezone=timezone,
@@ -107,10 +157,42 @@ def replay(
         columns=columns or (),
         source=source,
     )
-    with _naming(histories, config):
-        forecasts = replay_history(loaded, history.window, parse_moment(start, history.calendar.timezone))
-    write_table(forecasts.round(4), out)
-    print(f"Wrote {len(forecasts):,} forecast rows to {out}")
+    first = parse_moment(start, history.calendar.timezone) if start else None
+    with _naming(histories, config), _progress() as show:
+        result = run_backtest(
+            history.window,
+            history.calendar,
+            history.settings,
+            first,
+            method=method.value,
+            seed=seed,
+            effort=effort,
+            progress=show,
+        )
+        verdict = write_backtest(result, out)
+    print(f"{verdict}\nWrote {out} and {out.with_suffix('.json')}")
+
+
+@app.command()
+def pretrain(
+    out: Annotated[Path, typer.Option(metavar="WEIGHTS.npz")], seed: Seed = 0, effort: Effort = 1.0
+) -> None:
+    """Remake the shipped network that fit starts from. For developers."""
+    from training.environment.prior.pretraining import pretrain as run_pretraining
+
+    _check_output(out, None)
+    with _progress() as show:
+        run_pretraining(out, seed, effort, show)
+    print(f"Wrote {out}")
+
+
+def _check_output(out: Path, histories: list[Path] | None) -> None:
+    """Before the work, not after it."""
+    if out.is_dir():
+        raise UserError(f"{out} is a folder; give --out the name of a file")
+    if out.resolve() in {path.resolve() for path in histories or ()}:
+        raise UserError(f"{out} is the history itself; give --out another name")
+    out.parent.mkdir(parents=True, exist_ok=True)
 
 
 @contextmanager

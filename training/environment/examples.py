@@ -1,25 +1,40 @@
 """A history as training examples: what the cascade saw at an origin, and what happened next."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
+from edge_agent.forecasting import flow
 from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.drafts import expected_entries
-from edge_agent.forecasting.features import Features, describe, from_model_scale, knots, to_model_scale
+from edge_agent.forecasting.features import KNOTS, Features, describe, from_model_scale, to_model_scale
+from edge_agent.forecasting.forecast import horizon_steps
+from edge_agent.forecasting.gather import reach_steps
 from edge_agent.forecasting.manifest import Series
+from edge_agent.forecasting.runtime import Singles
 from edge_agent.sensing.window import Floats, Ints, Window
 
-CHUNK = 256  # origins described at once, which keeps the work in the CPU's cache
+CHUNK = 128  # origins described at once, which keeps the work in the CPU's cache
 
 
 @dataclass(frozen=True)
 class Examples:
+    """The first two axes of each array are origins and targets."""
+
     origins: Ints
     features: Features
-    changes: Floats  # (origins, targets, knots), in the features' units; 0 where unknown
-    weights: Floats  # the same shape; 0 where unknown
+    changes: Singles  # to each knot, in the features' units; 0 where unknown
+    weights: Singles  # the same shape; 0 where unknown
+
+    def __getitem__(self, chosen: Ints) -> "Examples":
+        features = Features(*(each[chosen] for each in vars(self.features).values()))
+        return Examples(self.origins[chosen], features, self.changes[chosen], self.weights[chosen])
+
+    def rows(self) -> list[Singles]:
+        """The network's inputs, the changes and the weights, with a row for each origin and target."""
+        arrays = (*self.features.inputs, self.changes, self.weights)
+        return [each.reshape(-1, *each.shape[2:]) for each in arrays]
 
 
 def series_of(history: Window, name: str) -> Series:
@@ -44,57 +59,60 @@ def ahead(values: Floats, origins: Ints, leads: Ints) -> Floats:
     return np.where(index < len(values), values.take(index, mode="clip"), np.nan)
 
 
+def with_outages(history: Window, random: np.random.Generator, share: float) -> Window:
+    """A copy in which each series, for `share` of its time, loses some readings or all of them."""
+    series = {}
+    for name, values in history.series.items():
+        spell = np.arange(history.steps) // random.integers(12, 400)
+        count = spell[-1] + 1
+        loss = np.where(random.random(count) < 0.3, 1, random.uniform(0, 0.4, count)) * (
+            random.random(count) < share
+        )
+        series[name] = np.where(random.random(history.steps) < loss[spell], np.nan, values)
+    return history.with_series(series)
+
+
 def make_examples(
     targets: Sequence[Series],
     inputs: Sequence[Series],
-    seen: Window,
+    views: Sequence[tuple[Window, Ints]],
     truth: Window,
     calendar: Calendar,
-    origins: Ints,
 ) -> Examples:
-    """Features come from `seen`, which may be a damaged copy of `truth`."""
-    chunks = np.array_split(origins, -(-len(origins) // CHUNK))
-    features = stacked([_describe(targets, inputs, seen, calendar, chunk) for chunk in chunks])
-    leads = knots(truth.step_s)
-    future = np.stack([to_model_scale(s.name, ahead(truth[s.name], origins, leads)) for s in targets], axis=1)
-    changes = (future - features.last[..., None]) / features.unit[..., None] / np.sqrt(leads)
-    known = ~np.isnan(changes)
-    changes = np.where(known, changes, 0)
-    return Examples(origins, features, changes, _weights(targets, features, changes, known, leads))
+    """Each view is a window, which may have lost readings that `truth` has, and ascending origins in it."""
+    origins = np.concatenate([chosen for _, chosen in views])
+    parts = [
+        vars(_describe(targets, inputs, seen, calendar, chosen[first : first + CHUNK]))
+        for seen, chosen in views
+        for first in range(0, len(chosen), CHUNK)
+    ]
+    features = Features(*(np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])))
+    future = np.stack([to_model_scale(s.name, ahead(truth[s.name], origins, KNOTS)) for s in targets], axis=1)
+    changes = (future - features.last[..., None]) / features.unit[..., None] / np.sqrt(KNOTS)
+    changes[..., np.searchsorted(KNOTS, horizon_steps(truth.step_s)) + 1 :] = np.nan
+    weights = _weights(targets, features, changes)
+    return Examples(origins, features, np.nan_to_num(changes).astype(np.float32), weights.astype(np.float32))
 
 
 def _describe(
     targets: Sequence[Series], inputs: Sequence[Series], history: Window, calendar: Calendar, origins: Ints
 ) -> Features:
-    reach = 12_000
-    first = max(int(origins[0]) - reach, 0)
-    near = history.between(
-        history.start + first * history.step_s, history.start + int(origins[-1]) * history.step_s
-    )
+    step_s = history.step_s
+    first = max(int(origins[0]) - max(reach_steps(step_s), flow.history_steps(step_s)), 0)
+    near = history.between(history.start + first * step_s, history.start + int(origins[-1]) * step_s)
     return describe(
         targets, inputs, near, calendar, origins - first, expected_entries(near, calendar, origins - first)
     )
 
 
-def stacked(parts: Sequence[Features]) -> Features:
-    return Features(
-        *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Features))
-    )
-
-
-def _weights(
-    targets: Sequence[Series], features: Features, changes: Floats, known: np.ndarray, leads: Ints
-) -> Floats:
-    """Errors count in the target's own unit, where lively hours matter more, and targets count alike."""
-    last, unit = features.last, features.unit
-    size = np.stack(
-        [
-            from_model_scale(s.name, last[:, i] + unit[:, i]) - from_model_scale(s.name, last[:, i])
-            for i, s in enumerate(targets)
-        ],
-        axis=1,
-    )
-    span = np.gradient(leads) if len(leads) > 1 else 1
-    weights = np.where(known, size[..., None] ** 0.5 * np.sqrt(leads) * span, 0)
-    typical = (weights * (np.abs(changes) + 0.05)).sum(axis=(0, 2)) / np.maximum(known.sum(axis=(0, 2)), 1)
-    return np.asarray(weights / np.maximum(typical, 1e-12)[:, None])
+def _weights(targets: Sequence[Series], features: Features, changes: Floats) -> Floats:
+    """Lively hours count for more, as they do in the error, and every target counts alike."""
+    last, unit = features.last.T, features.unit.T
+    sizes = [
+        from_model_scale(each.name, last[i] + unit[i]) - from_model_scale(each.name, last[i])
+        for i, each in enumerate(targets)
+    ]
+    weights = np.sqrt(np.transpose(sizes)[..., None] * KNOTS) * np.gradient(KNOTS)
+    weights[np.isnan(changes)] = 0
+    total = (weights * (np.nan_to_num(np.abs(changes)) + 0.05)).sum(axis=(0, 2))
+    return np.asarray(weights * (weights.any(axis=2).sum(axis=0) / np.maximum(total, 1e-12))[:, None])

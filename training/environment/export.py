@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
 from edge_agent.forecasting.runtime import Network, Singles
-from training.environment.network import Weights
+from training.environment.network import BLOCKS, GATE, HIDDEN, Weights
 
 OPSET, IR_VERSION = 17, 8  # old enough for every supported ONNX Runtime
 
@@ -37,8 +37,11 @@ class Graph:
         self._nodes.append(helper.make_node(kind, inputs, outputs, None, None, None, None, **attributes))
         return name
 
-    def part(self, values: str, axis: int, start: int, end: int) -> str:
+    def part(self, values: str, axis: int, start: int, end: int = 2**31) -> str:
         return self.op("Slice", values, self.ints(start), self.ints(end), self.ints(axis))
+
+    def times(self, values: str, factor: float) -> str:
+        return self.op("Mul", values, self.floats(factor))
 
     def reshape(self, values: str, *shape: int) -> str:
         """The batch axis is kept."""
@@ -75,27 +78,38 @@ class Graph:
 
 
 def export_cascade(members: Sequence[Weights], shapes: Sequence[tuple[int, ...]]) -> bytes:
-    """The mean of `network.forward` over the members."""
+    """The mean of `network.forward` over the members, shaped (batch, knots, 3)."""
     graph = Graph()
-    names = ("patches", "own", "site", "profiles", "anchors")
-    patches, own, site, profiles, anchors = (graph.input(*each) for each in zip(names, shapes, strict=True))
-    steps, knots = shapes[0][0], shapes[3][0]
-    squashed = graph.op("Asinh", graph.op("Concat", graph.reshape(profiles, -1), anchors, axis=1))
-    newest = graph.reshape(graph.part(patches, 1, steps - 1, steps), -1)
+    names = ("patches", "own", "profiles", "anchors", "site")
+    patches, own, profiles, anchors, site = (graph.input(*each) for each in zip(names, shapes, strict=True))
+    steps, knots = shapes[0][0], shapes[2][0]
+    flat = graph.op("Concat", graph.reshape(profiles, -1), anchors, axis=1)
+    squashed = graph.times(graph.op("Softsign", graph.times(flat, 0.5)), 3)
+    newest = graph.reshape(graph.part(patches, 1, steps - 1), -1)
     at_knots = graph.op("Tile", graph.reshape(anchors, 1, -1), graph.ints(1, knots, 1))
-    guides = graph.op("Mul", graph.op("Concat", profiles, at_knots, axis=2), graph.floats(0.25))
+    guides = graph.times(graph.op("Concat", profiles, at_knots, axis=2), GATE)
     forecasts = []
     for weights in members:
-        seen = graph.op("Concat", graph.lstm(weights, patches), newest, own, site, squashed, axis=1)
-        hidden = graph.op("Relu", graph.dense(weights, "first", seen))
-        hidden = graph.op("Add", hidden, graph.op("Relu", graph.dense(weights, "second", hidden)))
-        head = graph.reshape(graph.dense(weights, "head", hidden), knots, -1)
-        gated = graph.op("ReduceSum", graph.op("Mul", graph.part(head, 2, 3, 999), guides), graph.ints(2))
-        centre = graph.op("Add", graph.part(head, 2, 0, 1), gated)
-        widths = graph.op("Softplus", graph.part(head, 2, 1, 3))
-        sides = graph.op("MatMul", widths, graph.floats([[-1, 0, 0], [0, 0, 1]]))
-        forecasts.append(graph.op("Add", centre, sides))
+        seen = graph.op("Concat", graph.lstm(weights, patches), newest, own, squashed, site, axis=1)
+        head = graph.reshape(graph.dense(weights, "head", _hidden(graph, weights, seen)), -1, knots)
+        forecasts.append(_quantiles(graph, graph.op("Transpose", head, perm=[0, 2, 1]), guides))
     return graph.to_bytes(graph.op("Mean", *forecasts))
+
+
+def _hidden(graph: Graph, weights: Weights, seen: str) -> str:
+    hidden = graph.op("Relu", graph.dense(weights, "first", seen))
+    for block in BLOCKS:
+        both = graph.dense(weights, block, hidden)
+        value, gate = graph.part(both, 1, 0, HIDDEN), graph.part(both, 1, HIDDEN)
+        hidden = graph.op("Add", hidden, graph.op("Mul", value, graph.op("Tanh", gate)))
+    return hidden
+
+
+def _quantiles(graph: Graph, head: str, guides: str) -> str:
+    gated = graph.op("ReduceSum", graph.op("Mul", graph.part(head, 2, 3), guides), graph.ints(2))
+    widths = graph.op("Softplus", graph.part(head, 2, 1, 3))
+    sides = graph.op("MatMul", widths, graph.floats([[-1, 0, 0], [0, 0, 1]]))
+    return graph.op("Add", graph.op("Add", graph.part(head, 2, 0, 1), gated), sides)
 
 
 def check_parity(graph: bytes, inputs: Sequence[Singles], trained: Singles) -> None:

@@ -24,8 +24,7 @@ from training.environment.published_training import train_published
 from training.environment.trained import Progress, Trained
 from training.environment.validation import Validation, validate
 
-LEAST_STEPS = 100  # and, for the cascade, any that make a day
-LEAST_HOURLY_STEPS = 24
+LEAST_STEPS = (24, 100)  # a day's steps are needed, but within these bounds
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,8 @@ def fit_bundle(
         if zone.model:
             history = with_loads(zone.model, history)
             names = _learnable(history, (*AIR, *LOADS, *OUTDOOR))
-        trained = train_cascade(history, names, calendar, seed, effort, progress)
+        extra = [name for name in _learnable(history, tuple(CHANNELS)) if name not in names]
+        trained = train_cascade(history, names, extra, calendar, seed, effort, progress)
     else:
         trained = train_published(history, names, method, seed, effort, progress)
     validation = validate(trained, history)
@@ -97,12 +97,12 @@ def fit_bundle(
 
 def _learnable(history: Window, candidates: tuple[str, ...]) -> list[str]:
     """The candidates that were measured often enough to learn from. Temperature must be one."""
-    least = int(np.clip(DAY_S // history.step_s - 1, LEAST_HOURLY_STEPS - 1, LEAST_STEPS - 1))
+    least = int(np.clip(DAY_S // history.step_s, *LEAST_STEPS)) - 1
     counts = {name: len(usable_origins(history, [name])) for name in candidates}
     if counts["temperature"] < least:
         raise HistoryError(
-            f"the history is too short to train on: it has {counts['temperature']} steps of {history.step_s} s "
-            f"whose temperature follows another, and {least} are needed; give a longer history"
+            f"the history is too short to train on: it has {counts['temperature']} pairs of successive "
+            f"temperatures, in steps of {history.step_s} s, and {least} are needed; give a longer history"
         )
     return [name for name, count in counts.items() if count >= least]
 
@@ -119,5 +119,4 @@ def _manifest(trained: Trained, history: Window, calendar: Calendar, facts: dict
         inputs=trained.inputs,
         **facts,
     )
-    digest = hashlib.sha256(manifest.model_dump_json().encode()).hexdigest()
-    return manifest.model_copy(update={"version": f"{iso(history.end)[:10]}-{digest[:6]}"})
+    return manifest.model_copy(update={"version": manifest.own_version})

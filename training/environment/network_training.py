@@ -1,81 +1,65 @@
-"""Gradient descent on the pinball loss, for a fixed number of steps."""
+"""Gradient descent on the pinball loss, for a fixed number of steps, so that a seed fixes the result."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 
-from edge_agent.forecasting.cascade import network_inputs
 from edge_agent.forecasting.runtime import Singles
-from edge_agent.sensing.window import Ints
-from training.environment.examples import Examples
-from training.environment.network import Weights, forward, initial_weights
+from training.environment.network import Traced, Weights, forward
 
 BATCH = 256
 ROUND_STEPS = 20  # run in one call
-RATE = 3e-3
-LEVELS = np.array([0.1, 0.5, 0.9], np.float32)
-_ADAM = optax.chain(
-    optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99), optax.add_decayed_weights(0.1)
-)
+ROUND_ROWS = ROUND_STEPS * BATCH
+LEVELS = np.array([[0.1], [0.5], [0.9]], np.float32)
+_ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
 _forward = jax.jit(forward)
 
 
-def train_network(
-    examples: Examples, chosen: Ints, rounds: int, seed: Sequence[int], done: Callable[[], None]
-) -> Weights:
-    """Train on the origins numbered in `chosen`."""
-    random = np.random.default_rng(seed)
-    arrays = [
-        _rows(each) for each in (*network_inputs(examples.features), examples.changes, examples.weights)
-    ]
-    count = examples.changes.shape[1]
-    rows = (chosen[:, None] * count + np.arange(count)).ravel()
-    rows = rows[arrays[-1][rows].any(axis=1)]
-    weights = initial_weights(random, [each.shape[1:] for each in arrays[:-2]])
-    state = jax.jit(_ADAM.init)(weights)
-    for number in range(rounds):
-        drawn = random.choice(rows, (ROUND_STEPS, BATCH))
-        rate = RATE * min((number + 1) / (0.05 * rounds), 1 - number / rounds)
-        batches = [each[drawn].astype(np.float32, copy=False) for each in arrays]
-        weights, state = jax.block_until_ready(_round(weights, state, batches, np.float32(rate)))
-        done()
+@dataclass(frozen=True)
+class Schedule:
+    rounds: int
+    rate: float
+    decay: float
+    pull: float = 0.0  # weights decay toward this share of their starting values
+
+
+def descend(weights: Weights, schedule: Schedule, draw: Callable[[], Sequence[np.ndarray]]) -> Weights:
+    """`draw` gives ROUND_ROWS rows of the network's inputs, the changes and the weights."""
+    home = {name: np.float32(schedule.pull) * values for name, values in weights.items()}
+    state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(_ADAM.init, weights))
+    for number in range(schedule.rounds):
+        rate = schedule.rate * min((number + 1) / (0.04 * schedule.rounds), 1 - number / schedule.rounds)
+        batches = [each.reshape(ROUND_STEPS, BATCH, *each.shape[1:]) for each in draw()]
+        weights, state = jax.device_get(
+            _round(weights, state, batches, home, np.float32([rate, schedule.decay]))
+        )
     return weights
 
 
-def predict(weights: Weights, examples: Examples, chosen: Ints) -> Singles:
-    """Shaped (chosen, targets, knots, 3)."""
-    arrays = [_rows(each[chosen]) for each in network_inputs(examples.features)]
-    size = len(arrays[0])
-    # Batches of one size, so that the network is compiled once.
-    parts = [
-        _forward(weights, [each.take(np.arange(i, i + 1024), 0, mode="clip") for each in arrays])
-        for i in range(0, size, 1024)
-    ]
-    return np.concatenate(parts)[:size].reshape(len(chosen), *examples.changes.shape[1:], 3)
-
-
-def _rows(values: np.ndarray) -> np.ndarray:
-    return values.reshape(-1, *values.shape[2:])
-
-
-def _loss(weights: Weights, batch: Sequence[jax.Array]) -> jax.Array:
-    *inputs, changes, importance = batch
-    miss = changes[..., None] - forward(weights, inputs)
-    return (jnp.maximum(LEVELS * miss, (LEVELS - 1) * miss).sum(axis=-1) * importance).mean()
+def _loss(weights: Traced, batch: Sequence[jax.Array]) -> jax.Array:
+    *inputs, changes, importance = (each.astype(jnp.float32) for each in batch)
+    miss = changes[:, None] - forward(weights, inputs)
+    return (jnp.maximum(LEVELS * miss, (LEVELS - 1) * miss) * importance[:, None]).sum(axis=(1, 2)).mean()
 
 
 @jax.jit
 def _round(
-    weights: Weights, state: object, batches: Sequence[jax.Array], rate: jax.Array
-) -> tuple[Weights, object]:
-    def step(
-        carry: tuple[Weights, object], batch: Sequence[jax.Array]
-    ) -> tuple[tuple[Weights, object], None]:
-        weights, state = carry
-        updates, state = _ADAM.update(jax.grad(_loss)(weights, batch), state, weights)
-        return ({name: weights[name] - rate * updates[name] for name in weights}, state), None
+    weights: Traced, state: object, batches: Sequence[jax.Array], home: Traced, pace: jax.Array
+) -> tuple[Traced, object]:
+    rate, decay = pace
+
+    def step(carry: tuple[Traced, object], batch: Sequence[jax.Array]) -> tuple[tuple[Traced, object], None]:
+        now, state = carry
+        updates, state = _ADAM.update(jax.grad(_loss)(now, batch), state)
+        return ({k: now[k] - rate * (updates[k] + decay * (now[k] - home[k])) for k in now}, state), None
 
     return jax.lax.scan(step, (weights, state), batches)[0]
+
+
+def predict(weights: Weights, inputs: Sequence[Singles]) -> Singles:
+    """As the exported graph gives it: shaped (rows, knots, 3)."""
+    return np.asarray(_forward(weights, inputs)).swapaxes(1, 2)

@@ -1,4 +1,4 @@
-"""Trains the published cascade (Zhang et al., Qinghe station) and the plain LSTM, with the paper's settings."""
+"""Trains the published cascade (Zhang et al., Qinghe station) and the plain LSTM, as the paper does."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ from edge_agent.sensing.window import Floats, Ints, Window
 from training.environment.boosting import REPRODUCIBLE
 from training.environment.examples import ahead, usable_origins
 from training.environment.export import Graph, check_parity
-from training.environment.network import Weights, dense, dense_weights, lstm, lstm_weights
+from training.environment.network import Traced, Weights, dense, dense_weights, lstm, lstm_weights
 from training.environment.trained import Progress, Trained
 
 UNITS, RECURRENT_DROPOUT, EPOCHS, BATCH, TRAINING_SHARE = 45, 0.01, 100, 16, 0.8
@@ -39,8 +39,8 @@ def train_published(
 ) -> Trained:
     if method == "paper" and len(names) < 2:
         raise HistoryError(
-            "the paper's method derives temperature from humidity, CO2 or PM, and the history has none of them; "
-            "use --method cascade"
+            "the paper's method derives temperature from humidity, CO2 or PM, "
+            "and the history has none of them; use --method cascade"
         )
     targets = tuple(_min_max(history, name) for name in names)
     rows = published.scaled_rows(targets, history)
@@ -61,7 +61,7 @@ def _min_max(history: Window, name: str) -> Series:
     return Series(name=name, centre=low, spread=high - low or 1, volatility=1)
 
 
-def _forward(weights: Weights, sequence: jax.Array, kept: jax.Array | float = 1.0) -> jax.Array:
+def _forward(weights: Traced, sequence: jax.Array, kept: jax.Array | float = 1.0) -> jax.Array:
     return dense(weights, "head", lstm(weights, sequence, relu=True, kept=kept))
 
 
@@ -79,21 +79,19 @@ def _train_lstm(
         kept = (random.random((len(drawn), UNITS)) > RECURRENT_DROPOUT) / (1 - RECURRENT_DROPOUT)
         arrays = published.sequences(rows, drawn), future.reshape(len(drawn), -1), kept
         batches = [each.reshape(ROUND_STEPS, BATCH, *each.shape[1:]).astype(np.float32) for each in arrays]
-        weights, state = jax.block_until_ready(_round(weights, state, batches))
+        weights, state = jax.device_get(_round(weights, state, batches))
     return weights
 
 
-def _loss(weights: Weights, batch: Sequence[jax.Array]) -> jax.Array:
+def _loss(weights: Traced, batch: Sequence[jax.Array]) -> jax.Array:
     sequence, future, kept = batch
     miss = _forward(weights, sequence, kept) - jax.numpy.nan_to_num(future)
     return (miss**2 * ~jax.numpy.isnan(future)).mean()
 
 
 @jax.jit
-def _round(weights: Weights, state: object, batches: Sequence[jax.Array]) -> tuple[Weights, object]:
-    def step(
-        carry: tuple[Weights, object], batch: Sequence[jax.Array]
-    ) -> tuple[tuple[Weights, object], None]:
+def _round(weights: Traced, state: object, batches: Sequence[jax.Array]) -> tuple[Traced, object]:
+    def step(carry: tuple[Traced, object], batch: Sequence[jax.Array]) -> tuple[tuple[Traced, object], None]:
         updates, state = _ADAM.update(jax.grad(_loss)(carry[0], batch), carry[1])
         return (optax.apply_updates(carry[0], updates), state), None
 
@@ -112,5 +110,5 @@ def _train_trees(rows: Floats, names: Sequence[str], seed: int, effort: float) -
     """Temperature from the other channels' measurements in the same step."""
     known = rows[:, ~np.isnan(rows[0])]
     data = lightgbm.Dataset(known[1:].T, known[0], feature_name=list(names[1:]))
-    settings = {**TREES, **REPRODUCIBLE, "seed": seed, "num_threads": 1}
+    settings = {**TREES, **REPRODUCIBLE, "seed": seed}
     return lightgbm.train(settings, data, max(round(TREE_ROUNDS * min(effort, 1)), 20)).model_to_string()

@@ -19,6 +19,11 @@ from edge_agent.sensing.window import Window
 CHUNK = 240  # origins
 
 
+def as_served(bundle: Bundle, history: Window) -> Window:
+    """With the loads that the bundle's zone model derives, if it has one."""
+    return with_loads(ZoneModel.model_validate(bundle.zone_model), history) if bundle.zone_model else history
+
+
 def forecasts(
     bundle: Bundle | None, history: Window, start: int, calendar: Calendar | None = None
 ) -> Iterator[Forecast]:
@@ -31,8 +36,7 @@ def forecasts(
     calendar = calendar or (bundle.calendar if bundle else Calendar())
     if bundle:
         forecaster.check_fits(bundle, step_s, calendar)
-    if bundle and bundle.zone_model:
-        history = with_loads(ZoneModel.model_validate(bundle.zone_model), history)
+        history = as_served(bundle, history)
     live, reach_s = forecaster.resume(bundle, step_s, None), forecaster.window_steps(bundle, step_s) * step_s
     issued = history.times + step_s
     issued = issued[issued >= start]

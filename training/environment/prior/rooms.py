@@ -1,0 +1,92 @@
+"""Simulated rooms. Every constant is drawn from a wide range, so the network must read it from the past."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from edge_agent.forecasting.features import RISING
+from edge_agent.sensing.window import Floats, Window
+from training.environment.prior.chance import Chance, lagged
+from training.environment.prior.usage import DAY, rush_hours, sessions
+
+MONDAY = 4 * 86_400
+STEP_S = 300
+NAMES = ("temperature", "humidity", "co2", "co2_load")  # two that move either way, and two that rise
+
+
+def simulated_room(chance: Chance, step_s: int) -> Window:
+    """`step_s` is a multiple of 5 minutes that divides a day. The series have no unit."""
+    factor = step_s // STEP_S
+    days = int(chance.choice([10, 20, 36])) * (2 if factor > 3 else 1)
+
+    def usage() -> Floats:
+        return (rush_hours if chance.happens(0.15 if factor == 1 else 0.6) else sessions)(chance, days)
+
+    shared, series = usage(), {}
+    for name in NAMES:
+        use = shared if chance.happens(0.7) else usage()
+        series[name] = _sensed(chance, _air(chance, use, name in RISING), use, factor)
+    return Window(MONDAY, step_s, days * DAY // factor, series)
+
+
+def _air(chance: Chance, use: Floats, rising: bool) -> Floats:
+    if chance.happens(0.2):
+        return _weather(chance, len(use))
+    response = _response(chance, use)
+    if chance.happens(0.2):
+        response = np.log1p(np.maximum(response, 0) * chance.scale(1, 10)) / 2
+    sign = 1 if chance.happens(0.9 if rising else 0.5) else -1
+    return sign * response + chance.scale(0.008, 0.6) * _weather(chance, len(use))
+
+
+def _response(chance: Chance, use: Floats) -> Floats:
+    """Quick while the room is in use and slower after, with the slow mass of its walls behind."""
+    steps, busy = len(use), use > 0
+    tau_busy = chance.scale(1, 25)
+    tau_idle, wobble = tau_busy * chance.scale(0.5, 8), chance.uniform(0, 0.5)
+    drive = use * (1 + chance.scale(0.02, 0.5) * chance.drift(steps, chance.scale(2, 20)))
+    if chance.happens(0.3):  # a thermostat that cycles
+        pace = 2 * np.pi / chance.scale(3, 16) * (1 + chance.scale(0.05, 0.4) * chance.drift(steps, 5))
+        drive *= 1 + chance.scale(0.1, 1) * np.sin(np.cumsum(pace))
+    quick = np.zeros(steps)
+    for first, end in pairwise([0, *(np.flatnonzero(np.diff(busy)) + 1), steps]):
+        tau = (tau_busy if busy[first] else tau_idle) * chance.lognormal(0, wobble)
+        quick[first:end] = lagged(drive[first:end], tau, quick[first - 1])
+    mass = chance.uniform(0, 0.6) * chance.happens(0.6)
+    slow = lagged(drive, tau_idle * chance.scale(2, 10))
+    return lagged((1 - mass) * quick + mass * slow, chance.scale(0.1, 1.5))
+
+
+def _weather(chance: Chance, steps: int) -> Floats:
+    """A daily cycle of varying strength, and drifts over hours and over days, with calm and wild spells."""
+    total = np.zeros(steps)
+    if chance.happens(0.8):
+        phase = 2 * np.pi * (np.arange(steps) / DAY + chance.uniform(0, 0.06) * chance.drift(steps, 200))
+        hours = np.linspace(0, 2 * np.pi, DAY, endpoint=False)
+        cycle = sum(
+            chance.normal() / n ** chance.uniform(1, 2) * np.sin(n * hours + chance.uniform(0, 7))
+            for n in range(1, 6)
+        )
+        strength = chance.scale(0.1, 1.5) * np.exp(chance.uniform(0.1, 0.6) * chance.drift(steps, 300))
+        total += strength * np.interp(phase, hours, cycle, period=2 * np.pi)
+    spells = np.exp(chance.uniform(0, 0.8) * chance.drift(steps, chance.scale(10, 300)))
+    for shortest, longest, size, smoothest in ((200, 2_000, 1.5, 30), (12, 200, 0.7, 10)):
+        shocks = chance.standard_t(chance.choice([3, 5, 30]), steps) * spells
+        drift = chance.drift(steps, chance.scale(shortest, longest), shocks)
+        total += size * chance.scale(0.15, 1.5) * lagged(drift, chance.scale(0.2, smoothest), drift[0])
+    return total
+
+
+def _sensed(chance: Chance, air: Floats, use: Floats, factor: int) -> Floats:
+    """Averaged or sampled, then with noise, spikes and rounding."""
+    values = air.reshape(-1, factor).mean(axis=1) if chance.happens(0.7) else air[::factor]
+    steps, move = len(values), np.abs(np.diff(values)).mean()
+    noise = move * chance.scale(0.03, 1.5) * chance.drift(steps, chance.scale(0.1, 2))
+    values = values + noise * (1 + chance.choice([0, 0, 2, 5]) * (use[::factor] > 0))
+    if chance.happens(0.3):
+        spikes = (chance.random(steps) < chance.scale(0.0005, 0.01)) * chance.exponential(30 * move, steps)
+        values += lagged(spikes, chance.scale(0.3, 6))
+    if chance.happens(0.25):
+        resolution = move * chance.scale(0.3, 3)
+        values = np.round(values / resolution) * resolution
+    return np.asarray(values / (values.std() or 1))

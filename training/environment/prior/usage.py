@@ -1,0 +1,73 @@
+"""How a simulated room is used, in 5-minute steps: 0 when idle, and about 1 when busy."""
+
+import numpy as np
+
+from edge_agent.sensing.window import Floats
+from training.environment.prior.chance import Chance
+
+HOUR, DAY = 12, 288
+
+
+def rush_hours(chance: Chance, days: int) -> Floats:
+    """A station: three peaks on a base load, with another shape at weekends and on holidays."""
+    day, step = np.divmod(np.arange(days * DAY), DAY)
+    hour = np.arange(DAY) / HOUR
+
+    def shape() -> Floats:
+        peaks = chance.uniform([6, 11, 16], [10, 15, 20])
+        bumps = sum(
+            chance.uniform(0.2, 1) * np.exp(-0.5 * ((hour - at) / chance.scale(0.6, 3)) ** 2) for at in peaks
+        )
+        is_open = (hour > chance.uniform(4, 7)) & (hour < chance.uniform(21, 25))
+        return np.asarray(bumps + chance.uniform(0, 0.6) * is_open)[step]
+
+    day_off = (day % 7 > 4) | (chance.random(days) < 0.03)[day]
+    trend = np.exp(chance.scale(0.03, 0.3) * chance.drift(days * DAY, chance.scale(50, 2_000)))
+    return np.asarray(np.where(day_off, shape() * chance.uniform(0.2, 0.9), shape()) * trend)
+
+
+def sessions(chance: Chance, days: int) -> Floats:
+    """A room: a timetable that is kept more or less well and sometimes changes, and unplanned visits."""
+    kind = str(chance.choice(["shift", "daily", "weekly", "none"], p=[0.4, 0.2, 0.2, 0.2]))
+    timetable = _timetable(chance, kind)
+    lateness, unevenness, offset = (
+        chance.scale(0.2, 14),
+        chance.scale(0.05, 0.6),
+        chance.uniform(-2, 2) * HOUR,
+    )
+    cancelled, weekend_closed = chance.choice([0, 0.1, 0.3, 0.6]), chance.choice([0, 0.7, 1])
+    visits = chance.scale(0.3, 4) if kind == "none" else chance.scale(0.1, 3) * chance.happens(0.7)
+    popularity = np.exp(chance.random() * chance.drift(days, 4))
+    week_start = chance.integers(7) * chance.happens(0.3)
+    use = np.zeros(days * DAY)
+    for day in range(days):
+        timetable = _timetable(chance, kind) if chance.happens(0.03) else timetable
+        if (day + week_start) % 7 > 4 and chance.happens(weekend_closed):
+            continue
+        planned = timetable[day % 7][: 0 if chance.happens(cancelled) else None]
+        hours = (2, 24) if chance.happens(0.2) else (7, 18)
+        for start, length, size in (
+            *planned,
+            *_events(chance, chance.poisson(visits * popularity[day]), 0.15, hours),
+        ):
+            first = int(max(day * DAY + start + offset + lateness * chance.normal(), 0))
+            span = use[first : first + max(int(length + lateness * chance.normal()), 1)]
+            np.maximum(span, size * np.exp(unevenness * chance.normal()), out=span)
+    return use
+
+
+def _timetable(chance: Chance, kind: str) -> list[Floats]:
+    """Each weekday's events."""
+    if kind == "shift":
+        return [np.array([[chance.uniform(6, 10) * HOUR, chance.uniform(6, 14) * HOUR, 1]])] * 7
+    if kind == "weekly":
+        return [_events(chance, int(chance.integers(4)), 0.7) for _ in range(7)]
+    return [_events(chance, int(chance.integers(1, 4)) if kind == "daily" else 0, 0.5)] * 7
+
+
+def _events(chance: Chance, count: int, shortest_h: float, hours: tuple[int, int] = (7, 18)) -> Floats:
+    """A row each: the start and length in steps, and the size."""
+    lengths = np.exp(chance.uniform(np.log(shortest_h), np.log(5), count))
+    return np.column_stack(
+        [chance.uniform(*hours, count) * HOUR, lengths * HOUR, chance.lognormal(0, 0.5, count)]
+    )
