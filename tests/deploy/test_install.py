@@ -97,8 +97,10 @@ def test_a_gateway_is_installed_offline_and_upgraded(tmp_path, mosquitto, peer):
     assert sorted(path.name for path in programs.iterdir()) == ["agent", "agent-b"]
 
     assert "--train" in run(*install, "--train", status=1)
-    next(kit.glob("wheels/numpy-*")).unlink()
-    assert "nothing was changed" in run(*install, status=1, PIP_FIND_LINKS="")
+    config.write_bytes(b"retired_key = 1\n" + before[config])
+    refusal = run(*install, status=1)
+    assert "retired_key" in refusal and "nothing was changed" in refusal
+    config.write_bytes(before[config])
     (kit / "wheels/built-for").write_text("3.11 riscv64\n")
     assert "riscv64" in run(*install, status=1)
     assert sorted(path.name for path in programs.iterdir()) == ["agent", "agent-b"]

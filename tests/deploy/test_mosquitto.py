@@ -93,8 +93,8 @@ def test_a_long_queue_survives_a_restart_of_the_broker(broker, monkeypatch):
 
     def drained():
         messages = link.poll(0.1)
-        link.acknowledge([(message.mid, message.qos) for message in messages])
-        received.extend(int(message.payload) for message in messages)
+        link.acknowledge([message[-2:] for message in messages])
+        received.extend(int(payload) for _, payload, *_ in messages)
         return len(received) >= count
 
     wait_for(drained, "the queue")

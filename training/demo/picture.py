@@ -15,7 +15,7 @@ from training.demo.day import ZONE, Day
 from training.demo.hall import CLOSES, OPENS
 from training.evaluation.report import Section, new_figure, write_report
 
-AGENT, TIMER, FORECAST, LIMIT, CROWD = "#1f6fb4", "#8a939e", "#e8890c", "#c0392b", "#dfe4ea"
+AGENT, TIMER, FORECAST, LIMIT, SHADE = "#1f6fb4", "#8a939e", "#e8890c", "#c0392b", "#dfe4ea"
 LEAD_STEPS = 6
 NAMES = {"temperature": "Temperature", "humidity": "Humidity", "co2": "CO2", "pm25": "PM2.5", "pm10": "PM10"}
 
@@ -23,10 +23,9 @@ NAMES = {"temperature": "Temperature", "humidity": "Humidity", "co2": "CO2", "pm
 def write_picture(day: Day, path: Path) -> str:
     """Write the page, with its chart as PNG and its figures as JSON beside it. Returns the verdict."""
     agent, timer = _outcome(day, day.with_agent), _outcome(day, day.with_timer)
-    saved = 1 - agent["kwh"] / timer["kwh"]
     verdict = (
-        f"On this simulated day the plant used {agent['kwh']:,.0f} kWh under the agent, "
-        f"{abs(saved):.0%} {'less' if saved >= 0 else 'more'} than on its timer. "
+        f"On this simulated day the plant used {_change(agent['kwh'], timer['kwh'])} electricity under the "
+        f"agent than on a timer, and it cost {_change(agent['cost'], timer['cost'])}. "
         f"CO2 peaked at {agent['peak_co2']:,.0f} ppm, "
         f"and the open hall at {agent['peak_temperature']:.1f} °C."
     )
@@ -56,6 +55,15 @@ def write_picture(day: Day, path: Path) -> str:
     return verdict
 
 
+def _change(agent: float, timer: float) -> str:
+    return f"{abs(agent / timer - 1) * 100:.0f} % {'less' if agent <= timer else 'more'}"
+
+
+def _prices(day: Day) -> Floats:
+    hourly = np.broadcast_to(day.config.zones[ZONE].tariff.per_kwh, 24)
+    return np.asarray(hourly[_hours(day.with_agent).astype(int)], float)
+
+
 def _hours(window: Window) -> Floats:
     return (window.times - window.start) / 3_600.0
 
@@ -66,6 +74,7 @@ def _outcome(day: Day, window: Window) -> dict[str, float]:
     stuffy = window["co2"][opened] > day.config.zones[ZONE].limits.co2_ppm
     return {
         "kwh": float(window["power_kw"].sum()) * window.step_s / 3_600,
+        "cost": float(window["power_kw"] @ _prices(day)) * window.step_s / 3_600,
         "peak_kw": float(window["power_kw"].max()),
         "peak_temperature": float(window["temperature"][opened].max()),
         "peak_co2": float(window["co2"].max()),
@@ -76,6 +85,7 @@ def _outcome(day: Day, window: Window) -> dict[str, float]:
 def _comparison(day: Day, agent: dict[str, float], timer: dict[str, float]) -> pd.DataFrame:
     labels = [
         "Electricity, kWh",
+        "Its cost, yuan",
         "Highest power, kW",
         "Highest temperature while open, °C",
         "Highest CO2, ppm",
@@ -116,7 +126,7 @@ def _chart(day: Day) -> Figure:
     co2.axhline(zone.limits.co2_ppm, color=LIMIT, lw=0.8, ls="--", label="limit")
 
     entries = day.with_agent["passengers"]
-    air.fill_between(hours, 100 * entries / entries.max(), color=CROWD, lw=0, label="entries, % of the peak")
+    air.fill_between(hours, 100 * entries / entries.max(), color=SHADE, lw=0, label="entries, % of the peak")
     _compare(air, day, "ventilation", "Fresh air, %", scale=100)
 
     _compare(heat, day, "temperature", "Temperature, °C")
@@ -126,6 +136,11 @@ def _chart(day: Day) -> Figure:
     )
 
     _compare(power, day, "power_kw", "Electricity, kW")
+    dear = _prices(day) == _prices(day).max()
+    full_height = power.get_xaxis_transform()
+    power.fill_between(
+        hours, 0, 1, dear.tolist(), color=SHADE, lw=0, transform=full_height, label="peak price"
+    )
     power.set_xticks(range(0, 25, 3), [f"{hour:02}:00" for hour in range(0, 25, 3)])
     power.set(xlim=(0, 24), xlabel="Local time on a simulated day")
     for axis in axes:
