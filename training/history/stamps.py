@@ -139,7 +139,7 @@ def _localised(wall: Floats, timezone: str) -> Floats:
     if (daily == daily[0]).all():
         return np.asarray(wall - daily[0])
     days -= first
-    times = np.where(daily[:-2] == daily[2:], -daily[1:-1], np.nan)[days]
+    times: Floats = np.where(daily[:-2] == daily[2:], -daily[1:-1], np.nan)[days]
     times += wall
     if (changing := np.isnan(times)).any():
         newest_first = np.count_nonzero(wall[1:] < wall[:-1]) > np.count_nonzero(wall[1:] > wall[:-1])
