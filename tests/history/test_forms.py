@@ -154,6 +154,7 @@ def test_inspect_prints_the_canonical_table_and_its_account(tmp_path):
         (CLEAN.replace("26.2", "26,2"), "line 3: 5 cells under a header of 4"),
         (CLEAN.replace("988", '"988'), "line 2: a quote is never closed"),
         (CLEAN.replace("58.5", '"58.5'), "line 2: a quote is never closed"),
+        (CLEAN.replace("26.2,", ""), "line 3: a cell is missing"),
         (CLEAN[:-9], "line 4: it is cut off"),
         (CLEAN + "time,co2,humidity,temperature\n" + LINES[0], "line 5: a second table starts"),
         ("time;temperature;co2\n2026-07-13 08:00;26;1.012", "decimals or thousands"),

@@ -122,3 +122,8 @@ def test_the_report_compares_all_methods_and_names_stay_text(train):
 def test_mistakes_are_named(train, spoil, message):
     with pytest.raises(UserError, match=message):
         backtest(train, spoil(made.counts()))
+
+
+def test_a_misspelt_role_is_refused(train):
+    with pytest.raises(UserError, match="unknown role"):
+        backtest(train, made.counts(), "--column pasengers=north")

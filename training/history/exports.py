@@ -7,7 +7,7 @@ from edge_agent.errors import HistoryError
 from edge_agent.sensing.channels import CHANNELS
 from training.history.account import Account
 from training.history.extract import Block, extract
-from training.history.headings import parse_choices
+from training.history.headings import check_roles, parse_choices
 from training.history.limits import MOST_BYTES, MOST_ROWS
 from training.history.names import meaning_of
 from training.history.tables import read_table
@@ -24,8 +24,7 @@ def read_exports(
     account: Account,
 ) -> list[Block]:
     choices = parse_choices(columns)
-    if unknown := [choice.role for choice in choices if choice.role not in ROLES]:
-        raise HistoryError(f"--column {unknown[0]}=...: unknown role; use one of {', '.join(ROLES)}")
+    check_roles(columns, ROLES)
     if sum(path.stat().st_size for path in paths if path.is_file()) > MOST_BYTES:
         raise HistoryError(
             f"{paths[-1]}: over the limit of {MOST_BYTES >> 20} MB in all; export a shorter period"

@@ -60,6 +60,11 @@ class Choice:
         return None
 
 
+def check_roles(columns: Sequence[str] | None, roles: Sequence[str]) -> None:
+    if unknown := [choice.role for choice in parse_choices(columns) if choice.role not in roles]:
+        raise HistoryError(f"--column {unknown[0]}=...: unknown role; use one of {', '.join(roles)}")
+
+
 def parse_choices(columns: Sequence[str] | None) -> list[Choice]:
     choices = []
     for column in columns or ():

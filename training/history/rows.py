@@ -97,9 +97,8 @@ class Body:
     def _as_text(self) -> list[pa.ChunkedArray]:
         ragged: dict[int, str] = {}
         cells = pa.Table.from_batches(list(self._batches(self._schema(), ragged)), self._schema())
-        if len(ragged) == 1:
-            self._check_end(ragged)
         if ragged:
+            self._check_short_rows(ragged, cells)
             mended = zip(
                 *(self._fitted(text, self.first_line + row) for row, text in ragged.items()), strict=True
             )
@@ -122,12 +121,25 @@ class Body:
             )
         return (row + [""] * self.width)[: self.width]
 
-    def _check_end(self, ragged: dict[int, str]) -> None:
-        """A logger that lost power leaves part of a last line, in which 58.5 may have become 5."""
-        [(row, text)] = ragged.items()
-        short = text.count(self.separator) < self.width - 1
-        if short and self.data.endswith(b"\n" + text.encode()) and re.match(r'"?\d[\d/.-]{5}', text):
-            raise HistoryError(f"{self.path}, line {self.first_line + row}: it is cut off; delete that line")
+    def _check_short_rows(self, ragged: dict[int, str], whole: pa.Table) -> None:
+        """Some writers leave off empty last cells. In other files a short row's values have shifted."""
+        short = {
+            row: text
+            for row, text in ragged.items()
+            if text.count(self.separator) < self.width - 1 and re.match(r'"?\d[\d/.-]{5}', text)
+        }
+        if len(short) > 1 and not pc.any(pc.and_(pc.is_valid(whole[0]), pc.is_null(whole[-1]))).as_py():
+            return
+        for row, text in short.items():
+            place = f"{self.path}, line {self.first_line + row}"
+            # A logger that lost power leaves part of a last line, in which 58.5 may have become 5.
+            if len(short) == 1 and self.data.endswith(b"\n" + text.encode()):
+                raise HistoryError(f"{place}: it is cut off; delete that line")
+            # Excel leaves them off for a run of rows at a time.
+            if self.separator in text.rstrip(self.separator) and not {row - 1, row + 1} & short.keys():
+                raise HistoryError(
+                    f"{place}: a cell is missing; add {self.separator!r} where the empty one is"
+                )
 
     def _check_quotes(self, last: pa.ChunkedArray) -> None:
         """An open quote in the last cell swallows the rows below, yet leaves a table of the right width."""

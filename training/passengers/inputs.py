@@ -11,13 +11,39 @@ from edge_agent.config import load_config
 from edge_agent.errors import HistoryError
 from edge_agent.forecasting.calendar import EPOCH, Calendar, country_calendar
 from edge_agent.sensing.window import Floats, Ints
-from training.history.headings import bracketed, squashed
+from training.history.headings import bracketed, check_roles, squashed
 from training.history.stamps import check_timezone
 from training.history.tables import Table, read_table
 
 Units = dict[str, tuple[float, float]]  # spellings parted by |, with a scale and an offset
 
 MOST_PASSENGERS = 1e10
+ROLES = (
+    *(
+        "time",
+        "date",
+        "series",
+        "zone",
+        "passengers",
+        "forecast",
+        "weather",
+        "high_c",
+        "low_c",
+        "temperature",
+    ),
+    *(
+        "train",
+        "type",
+        "departure",
+        "arrival",
+        "stops",
+        "distance_km",
+        "duration_min",
+        "seats",
+        "load_factor",
+    ),
+    *("origin_daily_passengers", "destination_daily_passengers", "predicted_load_factor", "boarding_share"),
+)
 PASSENGER_NAMES = (
     *("ridership", "entries", "count", "counts", "riders", "rides", "boardings", "passenger count"),
     *("客流", "客流量", "客运量", "进站量", "进站人数", "人数"),
@@ -29,6 +55,7 @@ def warn(message: str) -> None:
 
 
 def open_table(path: Path, columns: Sequence[str] | None) -> Table:
+    check_roles(columns, ROLES)
     table = read_table(path, columns)
     for note in table.notes:
         warn(note)
