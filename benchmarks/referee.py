@@ -39,8 +39,9 @@ COMFORT = {  # the most that is allowed, given the rule's figure
     "setpoint_changes_a_day": lambda rule: 48,
 }
 HEADINGS = (
-    "Hall|Cost|Below rule|Below tracker|Energy, kWh|Energy against rule|Discomfort, K·h|CO2, ppm·h"
-    "|PM2.5, µg/m³·h|Muggy, K·h|Changes a day|Comfort kept|Cost on persistence|Its comfort kept"
+    "Hall|Cost|Below rule|Below tracker|Energy, kWh|Energy against rule|Peak, kW"
+    "|Discomfort, K·h|CO2, ppm·h|PM2.5, µg/m³·h|Muggy, K·h|Changes a day|Comfort kept"
+    "|Cost on persistence|Its comfort kept"
 )
 
 
@@ -76,6 +77,7 @@ def row(name, learned, persistence):
         *(f"{saving(learned, peer):.1%}" for peer in ("rule", "tracker")),
         f"{ours['energy_kwh']:,.0f}",
         f"{ours['energy_kwh'] / rule['energy_kwh'] - 1:+.1%}",
+        f"{ours['peak_kw']:.0f} ({rule['peak_kw']:.0f})",
         *(f"{ours[key]:.1f} ({rule[key]:.1f})" for key in COMFORT),
         comfort(learned),
         *([f"{persistence['controller']['cost']:,.0f}", comfort(persistence)] if persistence else ["", ""]),

@@ -17,7 +17,7 @@ from edge_agent.control.situation import Situation
 from edge_agent.schema import Strict
 
 MUGGY_MARGIN_K = 0.2
-SHARE = 1.08  # of the twin's K·h
+SHARE = 1.03  # of the twin's K·h
 MEMORY_H = 168.0
 REPAID = 2.0  # times the debt, so that the first of the two days planned clears it
 

@@ -16,7 +16,7 @@ from edge_agent.forecasting.forecast import Forecast
 from edge_agent.sensing.window import Floats, Window
 
 P90_SIGMAS = 1.2816
-CO2_SIGMAS = 1.7
+CO2_SIGMAS = 2.0
 CO2_CHECK_H = 0.3
 WEATHER_FADE_H, HEAT_FADE_H, CROWD_FADE_H = 24.0, 6.0, 1.5
 LEAST_HEADROOM = 0.6  # of a capacity, whatever the interval

@@ -13,6 +13,7 @@ from edge_agent.forecasting.calendar import DAY_S
 
 CALM_K, SPARING_K = 0.6, 2.0  # the least move worth making, with many changes to spare and with few
 NOTCH_K = 0.5  # so that a ramp back ends on the edge, not within the deadband of it
+STORING_K_PER_H = 24.0  # a faster start would make the day's peak of power
 BURST_SHARE = 0.5  # of a day's changes may be made together
 EARNED_SHARE = 0.9  # which leaves room for that burst, and for the changes that the bands force
 
@@ -44,7 +45,8 @@ def _temperatures(
 ) -> Interval:
     """Set-points rest on the band's edges, and leave them only to store or to get ready."""
     (low, high), gap = now.band[block].tolist(), now.settings.limits.gap_k
-    target, working = _target(now, solution, block), solution.working[block]
+    last = last or (low, high)
+    target, working = _target(now, solution, block, last), solution.working[block]
 
     def inward(edge: float, sign: int, before: float) -> float:
         depth = sign * (target - edge) if sign == working else 0.0
@@ -52,18 +54,21 @@ def _temperatures(
             return before
         return edge + sign * round(depth / NOTCH_K) * NOTCH_K if depth >= worth else edge
 
-    last = last or (low, high)
     heating, cooling = inward(low, 1, last[0]), inward(high, -1, last[1])
     return (heating, max(cooling, heating + gap)) if heating > low else (min(heating, cooling - gap), cooling)
 
 
-def _target(now: Situation, solution: Solution, block: int) -> float:
-    """A plant that runs flat out is given the end of its ramp at once, which takes one change."""
+def _target(now: Situation, solution: Solution, block: int, last: Interval) -> float:
+    """A plant that runs flat out is sent towards the end of its ramp, which takes fewer changes."""
     end, working = block, solution.working[block]
     while solution.flat_out[end] and end + 1 < solution.working.size and solution.working[end + 1] == working:
         end += 1
     ramp, (coldest, warmest) = solution.temperature[block : end + 1], now.plant_reach
-    return float(min(ramp.max(), warmest[block]) if working > 0 else max(ramp.min(), coldest[block]))
+    start = solution.temperature[block - 1] if block else now.hall.temperature
+    (low, high), stride = now.horizon.schedule.open_band[block], STORING_K_PER_H * now.horizon.hours[block]
+    if working > 0:
+        return float(min(ramp.max(), warmest[block], max(last[0], start, low) + stride))
+    return float(max(ramp.min(), coldest[block], min(last[1], start, high) - stride))
 
 
 def _ventilation(now: Situation, solution: Solution, block: int) -> float:
