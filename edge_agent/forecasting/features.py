@@ -2,7 +2,7 @@
 
 Each series is measured from its last reading, in units of its own recent volatility. So one network
 serves every channel, carries over from simulated rooms to real ones, and bears a shift in level.
-A change to `Past`, or to anything it reads, needs `edge-train pretrain` run again.
+A change to anything but the site features needs `edge-train pretrain` run again.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from edge_agent.forecasting.calendar import DAY_S, Calendar
 from edge_agent.forecasting.gather import filled, fresh_steps, latest, mean, quantiles, reach_steps, take
 from edge_agent.forecasting.manifest import Series
 from edge_agent.forecasting.runtime import Singles
-from edge_agent.forecasting.seasons import earlier_days
+from edge_agent.forecasting.seasons import PROFILES, earlier_days
 from edge_agent.sensing.window import Floats, Ints, Window
 
 KNOTS = np.array([1, 2, 3, 4, 6, 9, 12, 16, 20, 24])  # the leads forecast, in steps; others are interpolated
@@ -121,11 +121,12 @@ def _own(past: Past, targets: Sequence[Series], step_s: int) -> Floats:
 def _site(past: Past, series: Sequence[Series], count: int, calendar: Calendar, entries: Floats) -> Floats:
     centre, spread, usual = np.array([[s.centre, s.spread, s.volatility] for s in series]).T[..., None]
     scale, lost = (past.unit / usual)[..., None], np.isnan(past.last)[..., None]
-    moves = _join(past.path[..., [-2, -4, -13]], past.anchors[..., 4:5], past.so_far[..., 3:5])
+    moves = _join(past.path[..., [-2, -4, -13]], past.anchors[..., 4:5], past.so_far[..., [0, 2]])
+    change, level = (past.profiles[..., PROFILES.index(name)] for name in ("like_days", "like_days_level"))
     state = _join(
         np.arcsinh((past.last - centre) / spread)[..., None],
         np.log(scale),
-        _squash(_join(moves * scale, past.profiles[:, :, [0, 6], 1])),
+        _squash(_join(moves * scale, past.so_far[..., 3:6], change[..., [0, 6]], level[..., :1])),
     )
     state = _join(np.where(lost, 0, state), lost)
     shared = [_calendar(past.issued, calendar), *state]
@@ -152,11 +153,12 @@ def _anchors(path: Floats, recent: Floats, week: Floats) -> Floats:
 
 def _calendar(issued: Ints, calendar: Calendar) -> Floats:
     local = calendar.local(issued)
-    day, turns = local // DAY_S, 2 * np.pi * (local % DAY_S / DAY_S)[:, None] * np.array([1, 2, 3, 4, 6])
+    day, turns = local // DAY_S, 2 * np.pi * (local % DAY_S / DAY_S)[:, None] * np.array([1, 2, 3, 4])
     kinds = np.stack(
         [calendar.is_workday(day), calendar.is_workday(day + 1), calendar.is_holiday(day)], axis=-1
     )
-    return _join(np.sin(turns), np.cos(turns), np.eye(7)[calendar.weekday(day)], kinds)
+    hours = np.maximum(1 - np.abs((local[:, None] / 3_600 - np.arange(24) + 12) % 24 - 12), 0)
+    return _join(np.sin(turns), np.cos(turns), hours, np.eye(7)[calendar.weekday(day)], kinds)
 
 
 def _squash(units: Floats) -> Floats:

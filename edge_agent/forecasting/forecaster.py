@@ -67,7 +67,7 @@ def resume(bundle: Bundle | None, step_s: int, live: LiveScores | None) -> LiveS
 def finish(draft: Draft, live: LiveScores) -> tuple[Forecast, LiveScores]:
     """Blend and calibrate a draft, and keep it in each channel's physical range."""
     corrected, live = live.advance(draft)
-    known = np.isfinite(corrected).all(axis=(1, 2)).tolist()
+    known = np.isfinite(corrected.sum(axis=(1, 2))).tolist()
     bands = {
         name: band.clip(CHANNELS[name].low, CHANNELS[name].high) if name in CHANNELS else band
         for name, band, finite in zip(live.targets, corrected, known, strict=True)

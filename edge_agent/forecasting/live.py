@@ -24,7 +24,7 @@ MOST_BYTES = 65_536
 BLENDS = np.linspace(0, 1, 5)  # the model's share; 0 repeats the last reading
 TAIL = 0.1
 MEMORY_STEPS = 2_016  # a week of 5-minute steps
-WIDTH_RATE = 0.01
+WIDTH_RATE = 0.006
 MOST_LOG_WIDTH = 2.5
 DEMOTE_BELOW, RESTORE_ABOVE = -0.10, -0.02
 
@@ -147,7 +147,7 @@ def best_share(errors: Floats) -> Floats:
 
 
 def _tally(tallies: Singles, due: Floats, measured: Floats) -> Singles:
-    value = measured[:, None].astype(np.float32)
+    value = measured[:, None].astype(np.float32).astype(float)  # rounded as the forecasts were
     below, above = value < due[..., 2], value > due[..., 3]
     news = np.empty(tallies.shape)
     news[..., ERRORS] = blend_errors(due[..., 0], due[..., 1], value)

@@ -201,7 +201,7 @@ def _naming(histories: list[Path] | None, config: Path | None) -> Iterator[None]
     try:
         yield
     except HistoryError as error:
-        raise HistoryError(f"{', '.join(map(str, histories or [config]))}: {error}") from None
+        raise HistoryError(f"{', '.join(map(str, histories)) if histories else config}: {error}") from None
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def series_of(history: Window, name: str) -> Series:
 
 def usable_origins(history: Window, names: Sequence[str]) -> Ints:
     """Those that have a reading just before them, and one just after."""
-    measured = ~np.isnan([history[name] for name in names]).all(axis=0)
+    measured = np.asarray(~np.isnan([history[name] for name in names]).all(axis=0))
     return np.flatnonzero(measured[:-1] & measured[1:]) + 1
 
 

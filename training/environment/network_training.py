@@ -35,7 +35,7 @@ def descend(weights: Weights, schedule: Schedule, draw: Callable[[], Sequence[np
         rate = schedule.rate * min((number + 1) / (0.04 * schedule.rounds), 1 - number / schedule.rounds)
         batches = [each.reshape(ROUND_STEPS, BATCH, *each.shape[1:]) for each in draw()]
         weights, state = jax.device_get(
-            _round(weights, state, batches, home, np.float32([rate, schedule.decay]))
+            _round(weights, state, batches, home, np.array([rate, schedule.decay], np.float32))
         )
     return weights
 

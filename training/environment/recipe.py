@@ -13,14 +13,14 @@ from training.environment.network_training import Schedule
 
 HORIZONS = (10, 200, 1_500, 8_000)
 # A value for each of HORIZONS, chosen on validation spans. They are interpolated in the logarithm.
-ROUNDS = (10, 20, 40, 110)
-RATE = (0.001, 0.001, 0.001, 0.004)
-DECAY = (100, 30, 10, 1)
+ROUNDS = (10, 20, 50, 170)
+RATE = (0.001, 0.001, 0.001, 0.003)
+DECAY = (100, 30, 10, 0.8)
 PULL = (1, 0.9, 0.9, 0)
 SIMULATED = (0.85, 0.4, 0.4, 0.03)
-SITE_NOISE = (0.5, 0.5, 0.4, 0)
+SITE_NOISE = (0.5, 0.5, 0.4, 0.2)
 SITE_DROPOUT = (0.3, 0.3, 0.3, 0.03)
-TREES = (5, 30, 250, 300)
+TREES = (5, 20, 250, 250)
 MOST_ROWS = 200_000
 SIMULATED_ROOMS = 100
 

@@ -41,7 +41,7 @@ def importance(bundle: Bundle, history: Window, start: int) -> pd.DataFrame:
     errors = pd.DataFrame(
         {name: _errors(bundle, history, origins, bands) for name, bands in trials.items()}
     ).T
-    full = errors.loc["nothing"]
+    full = errors.iloc[0]
     return 100 * (errors.drop("nothing") / full.where(full > 0) - 1)
 
 

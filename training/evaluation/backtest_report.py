@@ -78,9 +78,9 @@ def _sections(
     return [
         Section(
             "Error by channel",
-            f"The {manifest.method} model was trained on {first} to {split} ({manifest.timezone}), and then "
-            f"forecast each step until {last} as the gateway would. Errors are mean absolute errors over every "
-            "lead. The baselines repeat the last reading, or the reading at the same time yesterday.",
+            f"The {manifest.method} model was trained on {first} to {split} ({manifest.timezone}), "
+            f"and then forecast each step until {last} as the gateway would. Errors are mean absolute errors "
+            "over every lead. The baselines repeat the last reading, or the reading 24 hours earlier.",
             table=_channel_table(channels),
         ),
         Section("Error by lead", "Lower is better.", _by_lead(leads)),
@@ -97,8 +97,8 @@ def _sections(
         ),
         Section(
             "Feature importance",
-            "How much each channel's error grows when the model loses one input, on a sample of the test span. "
-            "A figure near zero means that the input adds little.",
+            "How much each channel's error grows when the model loses one input, on a sample "
+            "of the test span. A figure near zero means that the input adds little.",
             table=growth.rename(index=TITLES).reset_index(names="Without"),
         ),
     ]
