@@ -82,8 +82,9 @@ class Database:
             raise ConfigError(f"{self.path} has format {version}, from a later release; upgrade station-edge")
         if self._read_only:
             return
+        # Every commit writes whole pages to flash, so they are as small as the rows allow.
         connection.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            "PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
             "PRAGMA journal_size_limit = 8000000; PRAGMA cache_size = -1000"
         )
         if version == 0:
