@@ -40,6 +40,13 @@ def test_the_verdict(errors, wins, why):
     assert why in verdict.why
 
 
+def test_a_barely_measured_channel_decides_nothing():
+    candidate, rival = (
+        pd.concat([off_by(temperature=t), off_by(co2=c)[-9:]]) for t, c in ((0.5, 300), (1, 100))
+    )
+    assert judge(candidate, rival, HISTORY).wins
+
+
 @given(st.integers(-100, HISTORY.steps + 100))
 def test_the_trial_is_later_than_all_training_and_long_enough(trained_steps):
     trained_until = HISTORY.start + 300 * trained_steps

@@ -14,6 +14,7 @@ TRIAL_SHARE = 0.2
 LONGEST_TRIAL_STEPS = 2_016  # a week of five-minute steps
 LEAST_GAIN = 0.01  # of the mean loss: less is noise, and not worth a change of model
 MOST_LOSS = 0.10  # on any one channel
+LEAST_SHARE = 0.25  # of the best-covered channel's forecasts: a sensor added yesterday decides nothing
 LEVELS = np.array([0.1, 0.5, 0.9])
 
 
@@ -53,6 +54,7 @@ def judge(candidate: pd.DataFrame, rival: pd.DataFrame, history: Window) -> Verd
         return Verdict(False, "no forecast could be scored")
     # A channel that never moves is forecast perfectly by both, and must count as a tie.
     ratios = (new.groupby("channel").mean() + 1e-6) / (old.groupby("channel").mean() + 1e-6)
+    ratios = ratios[shared >= LEAST_SHARE * shared.max()]
     change = ratios["pinball"].reindex(AIR).dropna() - 1
     figures = (
         f"loss {change.mean():+.1%} ({', '.join(f'{name} {part:+.1%}' for name, part in change.items())})"
