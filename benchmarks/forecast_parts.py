@@ -87,9 +87,8 @@ def measure(bundle, history):
     dropped = {
         name: np.where(random.random(history.steps) < 0.2, np.nan, history[name]) for name in history.series
     }
-    print(
-        f"{'20 % of readings dropped':<28}{geometric(ratios(bundle, history.with_series(dropped), history, origins).values()):.3f}"
-    )
+    gappy = ratios(bundle, history.with_series(dropped), history, origins)
+    print(f"{'20 % of readings dropped':<28}{geometric(gappy.values()):.3f}")
     for name in names if len(names) > 1 else ():
         others = ratios(bundle, history.with_series({name: np.full(history.steps, np.nan)}), history, origins)
         growth = geometric(ratio / whole[other] for other, ratio in others.items()) - 1

@@ -1,7 +1,6 @@
 """The cascade's second stage: LightGBM learns what the LSTM gets wrong."""
 
 import lightgbm
-import numpy as np
 
 from edge_agent.forecasting.cascade import boosted_knots, booster_rows
 from edge_agent.forecasting.runtime import Singles
@@ -26,11 +25,11 @@ def train_booster(
     """LightGBM's text for `trees` trees, after those of `earlier`. `first` is the network's forecast."""
     knots = boosted_knots(step_s)
     weights = examples.weights[..., knots]
-    known = weights > 0
+    rows = booster_rows(examples.features, first, step_s)
     data = lightgbm.Dataset(
-        booster_rows(examples.features, first, step_s)[known],
-        (examples.changes - first[..., 1])[..., knots][known],
-        weight=weights[known] / np.mean(weights[known]),
+        rows.reshape(-1, rows.shape[-1]),
+        (examples.changes - first[..., 1])[..., knots].ravel(),
+        weight=weights.ravel() / (weights.mean() or 1),  # 0 where nothing was measured
     )
     begun = lightgbm.Booster(model_str=earlier) if earlier else None
     return lightgbm.train(

@@ -1,6 +1,6 @@
 """A history as training examples: what the cascade saw at an origin, and what happened next."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,17 +81,30 @@ def make_examples(
 ) -> Examples:
     """Each view is a window, which may have lost readings that `truth` has, and ascending origins in it."""
     origins = np.concatenate([chosen for _, chosen in views])
-    parts = [
-        vars(_describe(targets, inputs, seen, calendar, chosen[first : first + CHUNK]))
+    parts = (
+        _describe(targets, inputs, seen, calendar, chosen[first : first + CHUNK])
         for seen, chosen in views
         for first in range(0, len(chosen), CHUNK)
-    ]
-    features = Features(*(np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])))
+    )
+    features = _joined(parts, len(origins))
     future = np.stack([to_model_scale(s.name, ahead(truth[s.name], origins, KNOTS)) for s in targets], axis=1)
     changes = (future - features.last[..., None]) / features.unit[..., None] / np.sqrt(KNOTS)
     changes[..., np.searchsorted(KNOTS, horizon_steps(truth.step_s)) + 1 :] = np.nan
     weights = _weights(targets, features, changes)
     return Examples(origins, features, np.nan_to_num(changes).astype(np.float32), weights.astype(np.float32))
+
+
+def _joined(parts: Iterable[Features], count: int) -> Features:
+    """Filled in place, as concatenating would hold everything twice."""
+    whole: list[np.ndarray] = []
+    done = 0
+    for part in parts:
+        arrays = vars(part).values()
+        whole = whole or [np.empty((count, *each.shape[1:]), each.dtype) for each in arrays]
+        for target, each in zip(whole, arrays, strict=True):
+            target[done : done + len(each)] = each
+        done += len(part.last)
+    return Features(*whole)
 
 
 def _describe(

@@ -89,7 +89,6 @@ def fit_bundle(
     }
     manifest = _manifest(trained, history, calendar, facts)
     write_bundle(out, {**files, MANIFEST: manifest.model_dump_json(indent=1).encode()})
-    progress("Done", 1)
     return FitResult(
         manifest, validation, history.start + int(trained.held_out[0]) * history.step_s, zone.summary
     )

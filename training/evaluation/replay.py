@@ -8,11 +8,13 @@ import pandas as pd
 from edge_agent.control.loads import with_loads
 from edge_agent.control.zone_model import ZoneModel
 from edge_agent.errors import HistoryError
-from edge_agent.forecasting import forecaster
+from edge_agent.forecasting import flow, forecaster
 from edge_agent.forecasting.bundle import Bundle
 from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.drafts import drafts
+from edge_agent.forecasting.features import RECENT_STEPS
 from edge_agent.forecasting.forecast import QUANTILES, Forecast, horizon_steps
+from edge_agent.forecasting.gather import reach_steps
 from edge_agent.sensing.times import iso
 from edge_agent.sensing.window import Window
 
@@ -40,12 +42,21 @@ def forecasts(
     live, reach_s = forecaster.resume(bundle, step_s, None), forecaster.window_steps(bundle, step_s) * step_s
     issued = history.times + step_s
     issued = issued[issued >= start]
-    for first in range(0, len(issued), CHUNK):
-        chunk = issued[first : first + CHUNK]
+    # A model that would read past the daemon's window must be shown exactly that window each time.
+    size = 1 if bundle and _reach_s(bundle) > reach_s else CHUNK
+    for first in range(0, len(issued), size):
+        chunk = issued[first : first + size]
         near = history.between(int(chunk[0]) - reach_s, int(chunk[-1]))
         for draft in drafts(bundle, near, calendar, (chunk - near.start) // step_s):
             forecast, live = forecaster.finish(draft, live)
             yield forecast
+
+
+def _reach_s(bundle: Bundle) -> int:
+    manifest = bundle.manifest
+    counted = any(each.name == "passengers" for each in manifest.inputs)
+    steps = max(reach_steps(manifest.step_s), RECENT_STEPS, counted * flow.history_steps(manifest.step_s))
+    return steps * manifest.step_s
 
 
 def replay(

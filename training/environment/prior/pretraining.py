@@ -15,8 +15,8 @@ from training.environment.trained import Progress
 
 SHIPPED = Path(__file__).with_name("weights.npz")
 STEP_SHARES = {300: 0.72, 900: 0.05, 1_800: 0.03, 3_600: 0.2}
-ROOMS, ORIGINS = 3_600, 128
-ROUNDS = 1_200
+ROOMS, ORIGINS = 8_000, 128
+ROUNDS = 3_200
 
 
 def load_prior() -> Weights:
@@ -50,7 +50,7 @@ def pretrain(out: Path, seed: int, effort: float, progress: Progress) -> None:
             yield int(chance.choice(list(STEP_SHARES), p=list(STEP_SHARES.values())))
 
     rows = simulated_rows(chance, steps_s())
-    schedule = Schedule(rounds=max(round(ROUNDS * effort), 1), rate=2e-3, decay=0.15)
+    schedule = Schedule(rounds=max(round(ROUNDS * effort), 1), rate=1.5e-3, decay=0.12)
     done = iter(np.linspace(0.4, 1, schedule.rounds))
 
     def draw() -> list[np.ndarray]:

@@ -30,13 +30,41 @@ def simulated_room(chance: Chance, step_s: int) -> Window:
 
 
 def _air(chance: Chance, use: Floats, rising: bool) -> Floats:
-    if chance.happens(0.2):
-        return _weather(chance, len(use))
-    response = _response(chance, use)
+    weather = _weather(chance, len(use))
+    if chance.happens(0.18):
+        return weather
+    response = _ventilated(chance, use) if rising and chance.happens(0.35) else _response(chance, use)
     if chance.happens(0.2):
         response = np.log1p(np.maximum(response, 0) * chance.scale(1, 10)) / 2
+    if chance.happens(0.25):  # a plant that holds its set-point against the weather
+        weather *= 1 - chance.uniform(0.5, 1) * np.clip(1.3 * response, 0, 1)
     sign = 1 if chance.happens(0.9 if rising else 0.5) else -1
-    return sign * response + chance.scale(0.008, 0.6) * _weather(chance, len(use))
+    return sign * response + chance.scale(0.008, 0.6) * weather
+
+
+def _ventilated(chance: Chance, use: Floats) -> Floats:
+    """A mass balance: what people breathe out, or dust that seeps in, lingers until the fans run."""
+    steps, dust = len(use), chance.happens(0.4)
+    fans = use > 0 if dust or chance.happens(0.3) else sessions(chance, steps // DAY) > 0
+    if dust:
+        weather = _weather(chance, steps)
+        source = np.exp(chance.scale(0.2, 1) * (weather - weather.mean()) / weather.std())
+    else:
+        source = use * np.exp(chance.scale(0.05, 0.6) * chance.drift(steps, chance.scale(3, 30)))
+    tau_fans = chance.scale(2, 20)
+    tau_still, held = tau_fans * chance.scale(1.5, 12), np.zeros(steps)
+    for first, end in _spells(fans):
+        tau = tau_fans if fans[first] else tau_still
+        held[first:end] = lagged(source[first:end] * tau, tau, held[first - 1])
+    held = lagged(held, chance.scale(0.1, 1.5))
+    if dust:
+        return np.asarray(np.log(held / held.mean() + 0.3) - np.log(0.3))
+    return np.asarray(held / (4 * held.std() or 1))
+
+
+def _spells(on: np.ndarray) -> list[tuple[int, int]]:
+    """The spans in which nothing switches."""
+    return list(pairwise([0, *(np.flatnonzero(np.diff(on)) + 1).tolist(), len(on)]))
 
 
 def _response(chance: Chance, use: Floats) -> Floats:
@@ -49,7 +77,7 @@ def _response(chance: Chance, use: Floats) -> Floats:
         pace = 2 * np.pi / chance.scale(3, 16) * (1 + chance.scale(0.05, 0.4) * chance.drift(steps, 5))
         drive *= 1 + chance.scale(0.1, 1) * np.sin(np.cumsum(pace))
     quick = np.zeros(steps)
-    for first, end in pairwise([0, *(np.flatnonzero(np.diff(busy)) + 1), steps]):
+    for first, end in _spells(busy):
         tau = (tau_busy if busy[first] else tau_idle) * chance.lognormal(0, wobble)
         quick[first:end] = lagged(drive[first:end], tau, quick[first - 1])
     mass = chance.uniform(0, 0.6) * chance.happens(0.6)
