@@ -15,6 +15,7 @@ SETTINGS = {
     "min_data_in_leaf": 100,
     "feature_fraction": 0.25,
     "max_bin": 31,
+    "bin_construct_sample_cnt": 20_000,  # the default holds 600 MB while it picks the bins
     "boost_from_average": False,  # a mean is swayed by the largest leap
 }
 
