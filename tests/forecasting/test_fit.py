@@ -7,7 +7,6 @@ from edge_agent.forecasting.bundle import load_bundle
 from edge_agent.forecasting.calendar import Calendar
 from edge_agent.sensing.channels import AIR
 from edge_agent.sensing.window import Window
-from tests.bundles import small_bundle
 from tests.synthetic import MONDAY, synthetic_history
 from training.environment.export import Graph, check_parity
 from training.environment.fit import fit_bundle
@@ -23,9 +22,9 @@ def fitted(history, folder, **options):
 
 
 def test_a_seed_fixes_every_byte(tmp_path):
-    history = synthetic_history(5)
-    assert fitted(history, tmp_path, effort=0.05)[0].version == load_bundle(small_bundle()).version
-    assert fitted(history, tmp_path, effort=0.05, seed=1)[0].version != load_bundle(small_bundle()).version
+    first, again, other = (fitted(synthetic_history(2), tmp_path, seed=seed)[0] for seed in (0, 0, 1))
+    assert first.version == again.version
+    assert first.manifest.hashes != other.manifest.hashes
 
 
 def test_a_day_of_constant_temperature_alone_gives_a_constant_forecast(tmp_path):

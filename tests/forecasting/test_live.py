@@ -55,7 +55,7 @@ def test_a_stale_model_is_demoted_to_the_last_reading_and_restored_when_it_recov
 
 @pytest.mark.parametrize("half_width", [0.4, 4.0])
 def test_bands_of_the_wrong_width_come_to_hold_four_fifths(half_width):
-    values = np.random.default_rng(0).normal(size=2_500)
+    values = np.random.default_rng(0).normal(size=5_000)
     bands, measured, _ = serve(fresh(), values, lambda step: np.zeros(24), half_width)
     held = (bands[..., 0] <= measured) & (measured <= bands[..., 2])
     assert 0.76 < held[-1_000:].mean() < 0.84
