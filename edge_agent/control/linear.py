@@ -118,9 +118,8 @@ class Programme:
 
     def at_most(self, variable: Variable) -> Flags:
         """Where a variable of one piece is above zero and at its upper bound."""
-        return self[variable] > np.maximum(
-            self._columns[variable.columns[0, 0] // self.blocks][1] * 0.99, 1e-6
-        )
+        most = self._columns[variable.columns[0, 0] // self.blocks][1]
+        return np.asarray(self[variable] > np.maximum(0.99 * most, 1e-6))
 
     def __getitem__(self, variable: Variable) -> Floats:
         return np.asarray(self._solution[variable.columns].sum(axis=0))

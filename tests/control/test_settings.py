@@ -1,4 +1,6 @@
+import tomllib
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,3 +88,9 @@ def test_blocks_cover_two_days_and_none_straddles_a_price(step_s):
     blocks = horizon(zone, CHINA, int(at("2026-07-16T13:00")[0]), step_s)
     assert blocks.hours.sum() == pytest.approx(48) and blocks.cuts.size < 45
     assert (blocks.spread(blocks.price) == prices(zone.tariff, CHINA, blocks.times)).all()
+
+
+def test_the_settings_in_the_manual_load():
+    page = (Path(__file__).parents[2] / "docs/planning.md").read_text(encoding="utf-8")
+    zone = tomllib.loads(page.split("```toml")[1].split("```")[0])["zones"]["hall"]
+    assert ControlSettings.model_validate(zone).limits == ControlSettings().limits
