@@ -20,6 +20,7 @@ lint: $(VENV)/.dev
 
 # DATA names a folder of real data; docs/benchmarks.md says what it holds.
 bench: $(VENV)/.dev servers
+	$(BIN)/python -m compileall -q edge_agent training
 	$(BIN)/python -m benchmarks.table $(if $(DATA),--data $(DATA))
 
 servers:

@@ -1,7 +1,6 @@
 """The `edge-agent` program. Commands import their libraries when run, so `--help` and `status` are quick."""
 
 import gc
-import os
 import signal
 import sys
 import time
@@ -22,8 +21,10 @@ def run(config: ConfigFile) -> None:
     """Run the daemon until SIGTERM."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until there is a daemon to stop
     from edge_agent.config import load_config
+    from edge_agent.footprint import keep_small
 
     settings = load_config(config)
+    keep_small()
     from edge_agent.daemon.logs import log_to_stderr
     from edge_agent.daemon.service import Daemon
 
@@ -95,9 +96,4 @@ def rollback(
 
 
 def main() -> None:
-    # The models are small, and idle thread pools would only cost memory.
-    for pool in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
-        os.environ.setdefault(pool, "1")
-    # LightGBM imports these wherever they are installed, which would double the memory.
-    sys.modules.update(dict.fromkeys(("pandas", "sklearn", "pyarrow")))  # type: ignore[arg-type]
     run_app(app)

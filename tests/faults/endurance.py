@@ -1,6 +1,8 @@
 """Long runs on a hand-driven clock: a year in service, InfluxDB away, and wear on flash."""
 
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from statistics import median
 
 import psutil
@@ -22,7 +24,9 @@ def _week():
 
 def in_service(folder, influxdb, days):
     """From an autumn clock change on. The gateway's clock jumps by an hour or by years, there and back."""
-    zone = f'mode = "active"\nbundle = "{small_bundle()}"'
+    # Trained elsewhere, or the memory that training frees would hide a leak.
+    with ProcessPoolExecutor(1, get_context("spawn")) as other:
+        zone = f'mode = "active"\nbundle = "{other.submit(small_bundle).result()}"'
     rig = Rig(folder, influxdb, AUTUMN + 10, timezone="Europe/Paris", station="history_days = 60", zone=zone)
     week, resident, stored, failed, commanded = _week(), [], [], 0, 0
     for day in range(days):
@@ -39,7 +43,8 @@ def in_service(folder, influxdb, days):
     return {
         "failed cycles": failed,
         "share in control": round(commanded / days / STEPS_A_DAY, 4),
-        "memory growth": round(max(resident) / resident[0] - 1, 4),
+        "resident MB after a day": round(resident[0], 1),
+        "resident MB at most": round(max(resident), 1),
         "store MB once full": round(stored[settled], 1),
         "store MB at most": round(max(stored), 1),
     }

@@ -1,0 +1,16 @@
+"""Keeping the agent's process small. Call this before the numerical libraries are imported."""
+
+import ctypes
+import os
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # glibc's mallopt(3)
+
+
+def keep_small() -> None:
+    # The models are small, and idle thread pools would only cost memory.
+    for pool in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(pool, "1")
+    # One heap for all threads, and large blocks go back to the system: about 4 MB.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for setting, value in ((_ARENA_MAX, 1), (_TRIM_THRESHOLD, 1 << 17), (_MMAP_THRESHOLD, 1 << 17)):
+            mallopt(setting, value)
