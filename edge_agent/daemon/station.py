@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from edge_agent.config import Config
 from edge_agent.daemon.alarms import Alarms
 from edge_agent.daemon.clock import Clock, ClockWatch
 from edge_agent.forecasting.calendar import Calendar, country_calendar
-from edge_agent.links.database import Database, StoreError
+from edge_agent.links.database import Database, StoreError, StoreReplaced
 from edge_agent.links.outbox import Outbox
 from edge_agent.links.store import Store
 from edge_agent.sensing.inhibits import Inhibits
@@ -34,8 +34,6 @@ class Station:
         self.connected = False
         self.backlog, self.store_mb = 0, 0.0
         self._store_failed_at = -float("inf")
-        with suppress(StoreError):
-            self.store.fact("epoch")  # finds a damaged file, so that the reads below get a new one
         with self.using_store():
             self.intake.totals |= self.store.totals()
             for zone, drops in {"": self.drops, **self.intake.drops}.items():
@@ -50,8 +48,10 @@ class Station:
         try:
             yield
         except StoreError as error:
-            self._store_failed_at = self.clock.monotonic()
             self.drops.update([loss] if loss else [])
+            if isinstance(error, StoreReplaced):
+                return  # it works again, and housekeeping raises the alarm
+            self._store_failed_at = self.clock.monotonic()
             self.alarms.set("store", f"{error}; free some space, or check the disk", self._store_alarm_s)
 
     @property

@@ -34,6 +34,10 @@ class StoreError(UserError):
     """The store cannot be read or written now. The same work may succeed later."""
 
 
+class StoreReplaced(StoreError):
+    """The file was damaged and has been put aside. The next transaction starts a new one."""
+
+
 class Database:
     """One connection shared by the daemon's threads, opened again after a failure to open."""
 
@@ -58,6 +62,7 @@ class Database:
             except sqlite3.Error as error:
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE and not self._read_only:
                     self._put_aside()
+                    raise StoreReplaced(f"{self.path}: {error}") from None
                 raise StoreError(f"{self.path}: {error}") from None
 
     def close(self) -> None:
