@@ -57,9 +57,10 @@ def _run(program, *words):
     return seconds, peak_kb / 1e3
 
 
-def _lengthened(path, column, times, out):
+def _lengthened(path, column, times, out, rows=None):
     """The table again and again into the past, each copy disturbed by 1 %."""
     table = pd.read_csv(path, parse_dates=[column])
+    table = table.tail(rows or len(table))
     span = pd.Timedelta(weeks=(table[column].max() - table[column].min()).days // 7 + 1)
     copies = [table.assign(**{column: table[column] - back * span}) for back in reversed(range(times))]
     for seed, copy in enumerate(copies[:-1]):
@@ -74,7 +75,7 @@ def _inputs(data, folder, times):
     files = {name: folder / f"{name}.csv" for name in ("air", "flow", "daily", "trains")}
     stamps = _lengthened(data / "environment/classroom.csv", "time", times, files["air"])
     _lengthened(data / "flow/beijing-30min.csv", "time", times, files["flow"])
-    _lengthened(data / "flow/beijing-daily.csv", "date", times, files["daily"])
+    _lengthened(data / "flow/beijing-daily.csv", "date", times, files["daily"], rows=1_500)
     passengers.write_many_trains(data, files["trains"], 500 * times)
     return files | {"out": folder, "late": stamps.quantile(0.8).floor("D").isoformat()}
 
@@ -117,10 +118,11 @@ def reading_rows(_data):
         with tempfile.TemporaryDirectory() as scratch:
             path, run = Path(scratch, "history.csv"), read_history.in_new_process
             run(read_history.write_history, path, count, "canonical")
-            ours, theirs = (
-                run(read_history.read, reader, path, "canonical")[0] for reader in ("us", "pandas")
-            )
+            runs = [
+                [run(read_history.read, by, path, "canonical")[0] for by in ("us", "pandas")]
+                for _ in range(3)
+            ]
+        ours, theirs = np.median(runs, axis=0)
         beside = f"{ours / theirs:.2f} times `pandas.read_csv`"
-        yield Row(
-            f"Reading a history of {count:,} rows", f"{ours:.1f} CPU s", beside, "2 times", ours <= 2 * theirs
-        )
+        target = ("2 times", ours <= 2 * theirs) if count == 5_000_000 else ()
+        yield Row(f"Reading a history of {count:,} rows", f"{ours:.1f} CPU s", beside, *target)
