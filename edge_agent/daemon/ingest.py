@@ -23,7 +23,7 @@ class Ingest:
             for zone in zones
             for topic in (zone_topic(station.name, zone, "plan"), zone_topic(station.name, zone, "command"))
         }
-        self._unacknowledged: list[tuple[int, int]] = []
+        self._unacknowledged: list[int] = []
         self._retry_at = self._examples_at = -float("inf")
         # Until a message with this in it comes back, the broker is still delivering its backlog.
         self.awaited_marker: bytes | None = None
@@ -42,7 +42,7 @@ class Ingest:
         full = len(intake.batch.rows) > MOST_UNSTORED
         for topic, payload, retained, redelivered, message_id, qos in messages:
             if qos:
-                self._unacknowledged.append((message_id, qos))
+                self._unacknowledged.append(message_id)
             try:
                 queued = self.awaited_marker is not None or redelivered
                 if topic in contacts:
@@ -59,8 +59,8 @@ class Ingest:
                 log.exception("a message could not be handled, and is left out")
                 station.drops["unhandled_message"] += 1
 
-    def commit(self) -> list[tuple[int, int]]:
-        """Store what has been taken, and return the messages that may now be acknowledged."""
+    def commit(self) -> list[int]:
+        """Store what has been taken, and return the ids of the messages that may now be acknowledged."""
         station = self._station
         batch, monotonic = station.intake.batch, station.clock.monotonic()
         if monotonic < self._retry_at:

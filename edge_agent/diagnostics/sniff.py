@@ -33,7 +33,7 @@ def listen(config: Config, topic_filter: str, seconds: float) -> Iterator[str]:
         yield f"# Listening to {topic_filter} on {config.mqtt.url} for {seconds:g} s"
         while (left_s := deadline - time.monotonic()) > 0:
             messages = link.poll(min(left_s, 1))
-            link.acknowledge([(message.mid, message.qos) for message in messages])
+            link.acknowledge([message.mid for message in messages if message.qos])
             for message in messages:
                 yield from sniffer.describe(message.topic, message.payload, message.retained)
     yield from sniffer.summary()

@@ -4,15 +4,17 @@ A connection is never reused. paho would replay an old connection's queued publi
 sends stale set-points, and it cannot tell an old connection's acknowledgements from new ones.
 """
 
+import io
 import select
 import socket
 import ssl
+import struct
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
+from paho.mqtt.client import PUBACK, Client, ConnectFlags, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -22,7 +24,8 @@ from edge_agent.links.tls import tls_context
 
 KEEPALIVE_S = 30
 ANSWER_S = 5
-MOST_READS = 1_000  # in one poll, so that a flood still gets commits and acknowledgements
+MOST_READS = 500  # in one poll, so that a flood gets commits, and the broker sends on while we store
+READ_BYTES = 65_536  # more than a TLS record, so none is left half read where `select` cannot see it
 
 
 class Message(NamedTuple):
@@ -36,6 +39,30 @@ class Message(NamedTuple):
 
 class BrokerError(UserError):
     """The broker cannot be reached, refused this client, or went away."""
+
+
+class _BulkClient(Client):
+    """paho makes four system calls for each message. This makes two for hundreds of them.
+
+    It rests on two of paho's private methods, which is why pyproject.toml holds paho's minor version.
+    """
+
+    _received, _size = io.BytesIO(), 0
+
+    def has_unread(self) -> bool:
+        return self._received.tell() < self._size
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        if part := self._received.read(bufsize):
+            return part
+        block = super()._sock_recv(READ_BYTES)
+        self._received, self._size = io.BytesIO(block), len(block)
+        return self._received.read(bufsize)
+
+    def ack_all(self, message_ids: Sequence[int]) -> None:
+        packets = b"".join([struct.pack("!BBH", PUBACK, 2, each) for each in message_ids])
+        if packets:
+            self._packet_queue(PUBACK, packets, message_ids[-1], 1)
 
 
 class Connection:
@@ -54,7 +81,7 @@ class Connection:
         self.resumed = False  # whether the broker kept a session, and so perhaps a backlog
         self.subscribed = not self._topics
         self.refused_topics: list[str] = []
-        self._client = client = Client(
+        self._client = client = _BulkClient(
             CallbackAPIVersion.VERSION2,
             client_id,
             clean_session=not client_id,
@@ -88,7 +115,6 @@ class Connection:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # Or the kernel would deliver a command from before an outage once the network is back.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, KEEPALIVE_S * 1000)
-        self._tls = isinstance(self._socket, ssl.SSLSocket)
         self._idle = select.poll()
         self._idle.register(self._socket, select.POLLIN)
         with suppress(BrokerError):
@@ -146,17 +172,12 @@ class Connection:
         client.loop_misc()
 
     def _readable(self) -> bool:
-        return bool((self._tls and self._socket.pending()) or self._idle.poll(0))
+        return self._client.has_unread() or bool(self._idle.poll(0))
 
-    def acknowledge(self, messages: Sequence[tuple[int, int]]) -> None:
-        """Takes each message's id and QoS."""
-        with suppress(OSError):  # the next poll reports a lost connection
-            # Corked, many acknowledgements leave as one segment.
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
-            for message_id, qos in messages:
-                self._client.ack(message_id, qos)
-            self._client.loop_write()
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+    def acknowledge(self, message_ids: Sequence[int]) -> None:
+        """For messages of QoS 1, the most that is subscribed to. The next poll reports a lost connection."""
+        self._client.ack_all(message_ids)
+        self._client.loop_write()
 
     def publish(self, topic: str, payload: bytes, qos: int = 0, retain: bool = False) -> Callable[[], bool]:
         """Returns a test of whether it has been delivered."""

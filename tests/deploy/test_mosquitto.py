@@ -93,7 +93,7 @@ def test_a_long_queue_survives_a_restart_of_the_broker(broker, monkeypatch):
 
     def drained():
         messages = link.poll(0.1)
-        link.acknowledge([message[-2:] for message in messages])
+        link.acknowledge([message.mid for message in messages if message.qos])
         received.extend(int(payload) for _, payload, *_ in messages)
         return len(received) >= count
 

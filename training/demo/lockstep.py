@@ -75,7 +75,7 @@ class Lockstep:
             if time.monotonic() > deadline:
                 raise UserError(f"the daemon did not {what} within {PATIENCE_S} s; see its messages above")
             messages = self._link.poll(POLL_S)
-            self._link.acknowledge([message[-2:] for message in messages])
+            self._link.acknowledge([message.mid for message in messages if message.qos])
             self.received |= {message.topic: message.payload for message in messages}
 
 
