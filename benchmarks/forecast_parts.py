@@ -25,7 +25,7 @@ from training.environment.examples import ahead, make_examples, usable_origins
 from training.environment.export import export_cascade
 from training.environment.fit import fit_bundle
 from training.environment.network import with_site
-from training.environment.prior.pretraining import load_prior
+from training.environment.prior.pretraining import MEMBERS, load_prior
 from training.environment.recipe import MOST_ROWS
 from training.history.load import load_history
 
@@ -48,11 +48,12 @@ def ablated(bundle, training, random):
     )
     lone = train_booster(examples, NoNetwork().each(examples.features.patches), step_s, LONE_TREES, 0)
     shapes = [each.shape[2:] for each in examples.features.inputs]
-    general = Network(export_cascade([with_site(load_prior(), *shapes[-1])], shapes))
+    priors = [with_site(load_prior(member), *shapes[-1]) for member in range(MEMBERS)]
+    general = Network(export_cascade(priors, shapes))
     return {
         "without LightGBM": replace(bundle, booster=None),
         "without the LSTM": replace(bundle, network=NoNetwork(), booster=Booster(lone)),
-        "the shipped network alone": replace(bundle, network=general, booster=None),
+        "the shipped networks alone": replace(bundle, network=general, booster=None),
     }
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from edge_agent.forecasting import analogues
 from edge_agent.forecasting.calendar import DAY_S, Calendar
 from edge_agent.forecasting.gather import filled, fresh_steps, latest, mean, quantiles, reach_steps, take
+from edge_agent.forecasting.habits import habits
 from edge_agent.forecasting.manifest import Series
 from edge_agent.forecasting.runtime import Singles
 from edge_agent.forecasting.seasons import PROFILES, earlier_days
@@ -72,6 +73,7 @@ class Past:
         week = (take(rows, origins, analogues.OFFSETS, reach_steps(window.step_s)) - last) / unit
         self.anchors = _anchors(self.path, self.recent, week[..., ::4])
         sequel, self.doubt = analogues.analogues(week, KNOTS)
+        self.habits = habits(week, window.step_s)
         profiles, so_far = earlier_days(rows, origins, self.issued, window.step_s, KNOTS, calendar)
         self.profiles = _join(profiles / unit[..., None], sequel[..., None]) / np.sqrt(KNOTS)[:, None]
         self.so_far = so_far / unit
@@ -106,6 +108,7 @@ def _own(past: Past, targets: Sequence[Series], step_s: int) -> Floats:
     own = _join(
         _squash(_join(mean(past.recent.reshape(*past.last.shape, 12, -1)), past.so_far, past.doubt)),
         past.liveliness,
+        2 * past.habits,
         *(missing[..., -steps:].mean(axis=-1, keepdims=True) for steps in (1, 12, RECENT_STEPS)),
         np.isnan(past.profiles[:, :, 0, :3]),
     )
@@ -126,6 +129,7 @@ def _site(past: Past, series: Sequence[Series], count: int, calendar: Calendar, 
     state = _join(
         np.arcsinh((past.last - centre) / spread)[..., None],
         np.log(scale),
+        np.arcsinh(np.diff(past.path[..., -7:]) * scale),
         _squash(_join(moves * scale, past.so_far[..., 3:6], change[..., [0, 6]], level[..., :1])),
     )
     state = _join(np.where(lost, 0, state), lost)
@@ -158,7 +162,14 @@ def _calendar(issued: Ints, calendar: Calendar) -> Floats:
         [calendar.is_workday(day), calendar.is_workday(day + 1), calendar.is_holiday(day)], axis=-1
     )
     hours = np.maximum(1 - np.abs((local[:, None] / 3_600 - np.arange(24) + 12) % 24 - 12), 0)
-    return _join(np.sin(turns), np.cos(turns), hours, np.eye(7)[calendar.weekday(day)], kinds)
+    return _join(np.sin(turns), np.cos(turns), hours, np.eye(7)[calendar.weekday(day)], kinds, _sun(issued))
+
+
+def _sun(issued: Ints) -> Floats:
+    """The season, the time of day without clock changes, and their products."""
+    days = 2 * np.pi * issued / DAY_S
+    season, hour = (np.array([np.sin(turn), np.cos(turn)]) for turn in (days / 365.25, days))
+    return np.concatenate([season, hour, *(season * each for each in hour)]).T
 
 
 def _squash(units: Floats) -> Floats:

@@ -24,7 +24,7 @@ MOST_BYTES = 65_536
 BLENDS = np.linspace(0, 1, 5)  # the model's share; 0 repeats the last reading
 TAIL = 0.1
 MEMORY_STEPS = 2_016  # a week of 5-minute steps
-WIDTH_RATE = 0.006
+WIDTH_RATE = 0.01
 MOST_LOG_WIDTH = 2.5
 DEMOTE_BELOW, RESTORE_ABOVE = -0.10, -0.02
 
@@ -140,9 +140,12 @@ def blend_errors(last: Floats, centre: Floats, measured: Floats) -> Floats:
 
 
 def best_share(errors: Floats) -> Floats:
-    """A soft minimum over BLENDS, so that the share drifts and never jumps."""
+    """A soft minimum over BLENDS, so that the share drifts and never jumps.
+
+    A week's errors are noisy, so where they are close the model is given the benefit of the doubt.
+    """
     least = errors.min(axis=-1, keepdims=True)
-    votes = np.exp((least - errors) / (0.004 * least + 1e-12))
+    votes = np.exp((least - errors) / (0.01 * least + 1e-12) + 8 * BLENDS)
     return np.asarray((votes * BLENDS).sum(axis=-1) / votes.sum(axis=-1))
 
 

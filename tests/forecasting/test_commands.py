@@ -1,6 +1,5 @@
 import json
 
-import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -11,7 +10,7 @@ from edge_agent.sensing.times import iso
 from tests.bundles import small_bundle
 from tests.synthetic import synthetic_history
 from training.cli import app
-from training.environment.prior.pretraining import load_prior
+from training.environment.prior.pretraining import MEMBERS, load_prior
 from training.evaluation.backtest_report import verdict
 
 HISTORY = synthetic_history(4)
@@ -98,9 +97,8 @@ def test_the_verdict_names_what_went_badly():
 
 
 def test_pretrain_writes_weights_like_the_shipped_ones(tmp_path):
-    run("pretrain", "--out", tmp_path / "weights.npz", "--effort", 0.01)
-    with np.load(tmp_path / "weights.npz") as made:
-        assert {name: made[name].shape for name in made} == {
-            name: w.shape for name, w in load_prior().items()
-        }
-        assert made["head"].any()
+    run("pretrain", "--out", tmp_path / "weights", "--effort", 0.001)
+    made = [load_prior(member, tmp_path / "weights") for member in range(MEMBERS)]
+    shipped = {name: each.shape for name, each in load_prior(0).items()}
+    assert all({name: each.shape for name, each in weights.items()} == shipped for weights in made)
+    assert len({weights["head"].tobytes() for weights in made}) == MEMBERS

@@ -13,7 +13,7 @@ from training.environment.fit import fit_bundle
 from training.environment.network import initial_weights
 from training.environment.network_training import predict
 from training.environment.prior.chance import Chance
-from training.environment.prior.pretraining import load_prior, simulated_rows
+from training.environment.prior.pretraining import MEMBERS, load_prior, simulated_rows
 
 
 def fitted(history, folder, **options):
@@ -82,9 +82,10 @@ def test_an_export_that_differs_from_its_network_is_caught():
         check_parity(doubled, [ones], ones)
 
 
-def test_the_shipped_network_matches_the_features_and_is_skilful_on_new_rooms():
-    *inputs, changes, weights = (each.astype(np.float32) for each in simulated_rows(Chance(99), [300] * 8))
-    prior, blank = load_prior(), initial_weights(Chance(0), [each.shape[1:] for each in inputs])
+@pytest.mark.parametrize("member", range(MEMBERS))
+def test_the_shipped_network_matches_the_features_and_is_skilful_on_new_rooms(member):
+    *inputs, changes, weights = (each.astype(np.float32) for each in simulated_rows([99], [300] * 8))
+    prior, blank = load_prior(member), initial_weights(Chance(0), [each.shape[1:] for each in inputs])
     assert {name: each.shape for name, each in prior.items()} == {
         name: each.shape for name, each in blank.items()
     }

@@ -1,10 +1,9 @@
 """Trains the default method.
 
-One network and the first trees never see the end of the history, and are scored on it. The other
+A trial network and the first trees never see the end of the history, and are scored on it. The served
 networks and the last trees see everything, so the newest rows still shape the bundle.
 """
 
-import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,12 +20,10 @@ from training.environment.examples import Examples, make_examples, series_of, us
 from training.environment.export import check_parity, export_cascade
 from training.environment.fine_tuning import fine_tune, first_stage
 from training.environment.network import Weights
-from training.environment.prior.chance import Chance
-from training.environment.prior.pretraining import STEP_SHARES, simulated_rows
+from training.environment.prior.pretraining import MEMBERS, STEP_SHARES, load_prior, simulated_rows
 from training.environment.recipe import Recipe, recipe_for
-from training.environment.trained import Progress, Trained
+from training.environment.trained import Progress, Trained, ticker
 
-MEMBERS = 3
 HELD_OUT_SHARE = 0.15
 OUTAGE_SHARE = 0.1  # of the examples are shown again with readings lost
 LATE_TREES_SHARE = 0.3
@@ -53,15 +50,15 @@ def train_cascade(
     held = np.arange(int(len(origins) * (1 - HELD_OUT_SHARE)), len(origins))
     every = np.arange(len(examples.origins))
     early = every[examples.origins <= origins[held[0]] - horizon_steps(step_s)]
-    members = _members(examples, [early] + [every] * (MEMBERS - 1), step_s, recipe, seed, progress)
+    *members, trial = _members(examples, [every] * MEMBERS + [early], step_s, recipe, seed, progress)
 
     progress("Training LightGBM", 0.6)
     most = recipe.most_rows // (len(names) * len(cascade.boosted_knots(step_s)))
     late_trees = round(recipe.trees * LATE_TREES_SHARE)
     part = examples[sample(early, most, random)]
-    booster = train_booster(part, first_stage(members, part), step_s, recipe.trees - late_trees, seed)
+    booster = train_booster(part, first_stage([trial], part), step_s, recipe.trees - late_trees, seed)
     part = examples[held]
-    forecast = cascade.corrected(Booster(booster), part.features, first_stage(members[:1], part), step_s)
+    forecast = cascade.corrected(Booster(booster), part.features, first_stage([trial], part), step_s)
     bands = cascade.to_bands(tuple(names), part.features, forecast, step_s)
     progress("Training LightGBM", 0.85)
     part = examples[sample(every, most, random)]
@@ -90,15 +87,13 @@ def _members(
     examples: Examples, seen: Sequence[Ints], step_s: int, recipe: Recipe, seed: int, progress: Progress
 ) -> list[Weights]:
     nearest = min(STEP_SHARES, key=lambda each: abs(each - step_s))
-    simulated = simulated_rows(Chance(seed, 1), [nearest] * recipe.rooms)
-    ticks = itertools.count()
-
-    def tick() -> None:
-        progress("Training the LSTM", 0.2 + 0.4 * next(ticks) / (recipe.schedule.rounds * len(seen)))
+    simulated = simulated_rows((seed, 1), [nearest] * recipe.rooms)
+    tick = ticker(progress, "Training the LSTM", 0.2, 0.6, recipe.schedule.rounds * len(seen))
 
     def member(number: int) -> Weights:
+        random = np.random.default_rng([seed, 2, number])
         return fine_tune(
-            examples, seen[number], simulated, recipe, np.random.default_rng([seed, 2, number]), tick
+            load_prior(number % MEMBERS), examples, seen[number], simulated, recipe, random, tick
         )
 
     with ThreadPoolExecutor(len(seen)) as pool:

@@ -28,7 +28,7 @@ Method = Annotated[
 Seed = Annotated[
     int, typer.Option(min=0, max=2**31 - 1, help="The same seed and history give the same model.")
 ]
-Effort = Annotated[float, typer.Option(min=0.01, max=20, help="Scales the length of training.")]
+Effort = Annotated[float, typer.Option(min=0.001, max=20, help="Scales the length of training.")]
 
 
 @app.command()
@@ -102,7 +102,7 @@ def replay(
     history = load_history(
         histories,
         timezone=timezone or (None if config else loaded.manifest.timezone),
-        country=country or loaded.manifest.country,
+        country=country or (None if config else loaded.manifest.country),
         config=config,
         zone=zone,
         columns=columns or (),
@@ -175,12 +175,11 @@ def backtest(
 
 @app.command()
 def pretrain(
-    out: Annotated[Path, typer.Option(metavar="WEIGHTS.npz")], seed: Seed = 0, effort: Effort = 1.0
+    out: Annotated[Path, typer.Option(metavar="FOLDER")], seed: Seed = 0, effort: Effort = 1.0
 ) -> None:
-    """Remake the shipped network that fit starts from. For developers."""
+    """Remake the shipped networks that fit starts from. For developers."""
     from training.environment.prior.pretraining import pretrain as run_pretraining
 
-    _check_output(out, None)
     with _progress() as show:
         run_pretraining(out, seed, effort, show)
     print(f"Wrote {out}")

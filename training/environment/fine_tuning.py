@@ -9,7 +9,6 @@ from edge_agent.sensing.window import Ints
 from training.environment.examples import Examples
 from training.environment.network import Weights, with_site
 from training.environment.network_training import ROUND_ROWS, descend, predict
-from training.environment.prior.pretraining import load_prior
 from training.environment.recipe import Recipe
 
 SITE = 4  # its place in `Examples.rows()`
@@ -17,6 +16,7 @@ PREDICTED_ROWS = 1_024
 
 
 def fine_tune(
+    prior: Weights,
     examples: Examples,
     chosen: Ints,
     simulated: Sequence[np.ndarray],
@@ -42,7 +42,7 @@ def fine_tune(
             batch[place][swapped] = simulated[place][others]
         return batch
 
-    return descend(with_site(load_prior(), rows[SITE].shape[1]), recipe.schedule, draw)
+    return descend(with_site(prior, rows[SITE].shape[1]), recipe.schedule, draw)
 
 
 def first_stage(members: Sequence[Weights], examples: Examples) -> Singles:

@@ -1,11 +1,14 @@
 """From a history to a bundle."""
 
+import csv
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import holidays
 import numpy as np
 
 from edge_agent.control.loads import LOADS, with_loads
@@ -51,6 +54,8 @@ class FitResult:
             lines.append(
                 f"{name:<20} {score.error:>10.3f} {score.persistence_error:>13.3f} {ratio:>6}  {unit}"
             )
+        if country := self.manifest.country:
+            lines.append(f"Working days and holidays are those of {country}; --country changes them.")
         return "\n".join([*lines, self.zone_summary])
 
 
@@ -71,6 +76,7 @@ def fit_bundle(
     names = _learnable(history, AIR)
     zone = identify(history, settings or ControlSettings(), calendar)
     if method == "cascade":
+        calendar = Calendar(calendar.timezone, calendar.country or _country_of(calendar.timezone))
         if zone.model:
             history = with_loads(zone.model, history)
             names = _learnable(history, (*AIR, *LOADS, *OUTDOOR))
@@ -92,6 +98,13 @@ def fit_bundle(
     return FitResult(
         manifest, validation, history.start + int(trained.held_out[0]) * history.step_s, zone.summary
     )
+
+
+def _country_of(timezone: str) -> str | None:
+    """Where the time zone lies. If the site keeps other holidays, the model learns that these mean little."""
+    table = resources.files("tzdata").joinpath("zoneinfo/zone.tab").read_text("utf-8").splitlines()
+    country = next((row[0] for row in csv.reader(table, "excel-tab") if row[2:3] == [timezone]), None)
+    return country if country in holidays.list_supported_countries() else None
 
 
 def _learnable(history: Window, candidates: tuple[str, ...]) -> list[str]:

@@ -1,5 +1,6 @@
 """What each method's training hands to `fit`."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,3 +18,9 @@ class Trained:
     booster: str | None
     held_out: Ints  # origins
     bands: Floats  # (targets, held_out, leads, 3), by models that were not trained on those origins
+
+
+def ticker(progress: Progress, stage: str, start: float, end: float, ticks: int) -> Callable[[], None]:
+    """A function that moves the progress from `start` to `end` in `ticks` calls, from any thread."""
+    counted = itertools.count()
+    return lambda: progress(stage, start + (end - start) * next(counted) / ticks)

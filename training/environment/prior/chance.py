@@ -23,6 +23,9 @@ class Chance(np.random.Generator):
         """Uniform in the logarithm."""
         return float(np.exp(self.uniform(np.log(low), np.log(high))))
 
+    def signed(self, low: float, high: float) -> float:
+        return self.scale(low, high) * (1 if self.happens(0.5) else -1)
+
     def drift(self, steps: int, tau: float, shocks: Floats | None = None) -> Floats:
         """A mean-reverting walk of unit variance."""
         gain = np.tanh(0.5 / tau) ** -0.5

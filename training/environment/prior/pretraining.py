@@ -1,39 +1,52 @@
-"""Trains the general network on simulated rooms alone. Its weights ship in this folder."""
+"""Trains the general networks on simulated rooms alone. Their weights ship in this folder."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from edge_agent.forecasting.calendar import Calendar
-from training.environment.examples import make_examples, series_of, with_outages
+from training.environment.examples import make_examples, series_of, usable_origins, with_outages
 from training.environment.network import Weights, initial_weights
 from training.environment.network_training import ROUND_ROWS, Schedule, descend
 from training.environment.prior.chance import Chance
 from training.environment.prior.rooms import NAMES, simulated_room
-from training.environment.trained import Progress
+from training.environment.trained import Progress, ticker
 
-SHIPPED = Path(__file__).with_name("weights.npz")
+SHIPPED = Path(__file__).with_name("weights")
+MEMBERS = 3  # from different starts, they err in different ways
 STEP_SHARES = {300: 0.72, 900: 0.05, 1_800: 0.03, 3_600: 0.2}
-ROOMS, ORIGINS = 8_000, 128
-ROUNDS = 3_200
+ROOMS, ORIGINS = 12_000, 128
+ROUNDS = 5_000
 
 
-def load_prior() -> Weights:
-    with np.load(SHIPPED) as stored:
+def load_prior(member: int, folder: Path = SHIPPED) -> Weights:
+    with np.load(folder / f"{member}.npz") as stored:
         return {name: stored[name].astype(np.float32) for name in stored.files}
 
 
-def simulated_rows(chance: Chance, steps_s: Iterable[int]) -> list[np.ndarray]:
+def simulated_rows(
+    seed: Sequence[int], steps_s: Sequence[int], tick: Callable[[], None] = lambda: None
+) -> list[np.ndarray]:
     """`Examples.rows()` from a new room for each of `steps_s`, in half precision, without site features."""
-    rooms = [_room_rows(chance, step_s) for step_s in steps_s]
-    return [np.concatenate([room.pop(0) for room in rooms]) for _ in list(rooms[0])]
+    rows: list[np.ndarray] = []
+    with ThreadPoolExecutor(2) as pool:
+        rooms = pool.map(
+            lambda number: _room_rows(Chance(*seed, number), steps_s[number]), range(len(steps_s))
+        )
+        for number, room in enumerate(rooms):
+            rows = rows or [np.empty((len(steps_s), *each.shape), each.dtype) for each in room]
+            for whole, each in zip(rows, room, strict=True):
+                whole[number] = each
+            tick()
+    return [each.reshape(len(each) * each.shape[1], *each.shape[2:]) for each in rows]
 
 
 def _room_rows(chance: Chance, step_s: int) -> list[np.ndarray]:
     room = simulated_room(chance, step_s)
     seen = with_outages(room, chance, chance.random()) if chance.happens(0.25) else room
-    origins = np.sort(chance.choice(np.arange(3, room.steps), ORIGINS, replace=False))
+    origins = np.sort(chance.choice(usable_origins(room, NAMES)[2:], ORIGINS))
     examples = make_examples(
         [series_of(room, name) for name in NAMES], (), [(seen, origins)], room, Calendar()
     )
@@ -42,24 +55,25 @@ def _room_rows(chance: Chance, step_s: int) -> list[np.ndarray]:
 
 
 def pretrain(out: Path, seed: int, effort: float, progress: Progress) -> None:
-    chance, rooms = Chance(seed), max(round(ROOMS * effort), 1)
+    """Writes each member's weights into the folder `out`."""
+    out.mkdir(parents=True, exist_ok=True)
+    rooms, rounds = (max(round(each * effort), 1) for each in (ROOMS, ROUNDS))
+    steps_s = Chance(seed).choice(list(STEP_SHARES), rooms, p=list(STEP_SHARES.values())).tolist()
+    rows = simulated_rows((seed, 2), steps_s, ticker(progress, "Simulating rooms", 0, 0.3, rooms))
+    tick = ticker(progress, "Training the LSTM", 0.3, 1, rounds * MEMBERS)
 
-    def steps_s() -> Iterable[int]:
-        for number in range(rooms):
-            progress("Simulating rooms", 0.4 * number / rooms)
-            yield int(chance.choice(list(STEP_SHARES), p=list(STEP_SHARES.values())))
+    def member(number: int) -> None:
+        chance = Chance(seed, 3, number)
 
-    rows = simulated_rows(chance, steps_s())
-    schedule = Schedule(rounds=max(round(ROUNDS * effort), 1), rate=1.5e-3, decay=0.12)
-    done = iter(np.linspace(0.4, 1, schedule.rounds))
+        def draw() -> list[np.ndarray]:
+            tick()
+            drawn = chance.integers(len(rows[0]), size=ROUND_ROWS)
+            return [each.take(drawn, axis=0) for each in rows]
 
-    def draw() -> list[np.ndarray]:
-        progress("Training the LSTM", next(done))
-        drawn = chance.integers(len(rows[0]), size=ROUND_ROWS)
-        return [each.take(drawn, axis=0) for each in rows]
+        weights = initial_weights(chance, [each.shape[1:] for each in rows[:-2]])
+        weights = descend(weights, Schedule(rounds, rate=1.5e-3, decay=0.1), draw)
+        halves = {name: each.astype(np.float16) for name, each in weights.items()}
+        np.savez_compressed(out / f"{number}.npz", allow_pickle=False, **halves)
 
-    weights = descend(initial_weights(chance, [each.shape[1:] for each in rows[:-2]]), schedule, draw)
-    with out.open("wb") as file:
-        np.savez_compressed(
-            file, allow_pickle=False, **{name: each.astype(np.float16) for name, each in weights.items()}
-        )
+    with ThreadPoolExecutor(MEMBERS) as pool:
+        list(pool.map(member, range(MEMBERS)))

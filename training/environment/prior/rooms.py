@@ -7,7 +7,7 @@ import numpy as np
 from edge_agent.forecasting.features import RISING
 from edge_agent.sensing.window import Floats, Window
 from training.environment.prior.chance import Chance, lagged
-from training.environment.prior.usage import DAY, rush_hours, sessions
+from training.environment.prior.usage import DAY, rush_hours, sessions, visitors
 
 MONDAY = 4 * 86_400
 STEP_S = 300
@@ -18,15 +18,43 @@ def simulated_room(chance: Chance, step_s: int) -> Window:
     """`step_s` is a multiple of 5 minutes that divides a day. The series have no unit."""
     factor = step_s // STEP_S
     days = int(chance.choice([10, 20, 36])) * (2 if factor > 3 else 1)
+    era = _era(chance, days, 0.15 if factor == 1 else 0.6)
+    if chance.happens(0.2):  # a new term, season or plant
+        start = chance.integers(days * DAY)
+        for old, new in zip(era, _era(chance, days, 0.15), strict=True):
+            new[0] *= chance.scale(0.4, 2.5)
+            old[:, start:] = new[:, start:]
+    series = {name: _sensed(chance, air, use, factor) for name, (air, use) in zip(NAMES, era, strict=True)}
+    if chance.happens(0.12):  # a logger that is off for whole days
+        day = np.arange(days * DAY // factor) * factor // DAY
+        off = day % 7 > 4 if chance.happens(0.5) else (chance.random(days) < 0.3)[day]
+        series = {name: np.where(off, np.nan, values) for name, values in series.items()}
+    return Window(MONDAY, step_s, days * DAY // factor, series)
+
+
+def _era(chance: Chance, days: int, station_share: float) -> list[Floats]:
+    """For each of NAMES, a row for its air and a row for the use that drives it."""
 
     def usage() -> Floats:
-        return (rush_hours if chance.happens(0.15 if factor == 1 else 0.6) else sessions)(chance, days)
+        if chance.happens(0.2):
+            return visitors(chance, days)
+        return (rush_hours if chance.happens(station_share) else sessions)(chance, days)
 
-    shared, series = usage(), {}
+    shared, outdoors, era = usage(), _standard(_weather(chance, days * DAY)), []
     for name in NAMES:
         use = shared if chance.happens(0.7) else usage()
-        series[name] = _sensed(chance, _air(chance, use, name in RISING), use, factor)
-    return Window(MONDAY, step_s, days * DAY // factor, series)
+        air = _standard(_air(chance, use, name in RISING))
+        if chance.happens(0.3):
+            air += chance.signed(0.05, 1) * lagged(outdoors, chance.scale(0.1, 10), outdoors[0])
+        if chance.happens(0.35):  # a second cause, or a second effect of the first, such as a rebound
+            cause = use if chance.happens(0.5) else sessions(chance, days)
+            air += chance.signed(0.1, 1.5) * _response(chance, cause)
+        era.append(np.array([air, use]))
+    return era
+
+
+def _standard(values: Floats) -> Floats:
+    return np.asarray((values - np.median(values)) / (values.std() or 1))
 
 
 def _air(chance: Chance, use: Floats, rising: bool) -> Floats:
@@ -70,7 +98,7 @@ def _spells(on: np.ndarray) -> list[tuple[int, int]]:
 def _response(chance: Chance, use: Floats) -> Floats:
     """Quick while the room is in use and slower after, with the slow mass of its walls behind."""
     steps, busy = len(use), use > 0
-    tau_busy = chance.scale(1, 25)
+    tau_busy = chance.scale(1, 35)
     tau_idle, wobble = tau_busy * chance.scale(0.5, 8), chance.uniform(0, 0.5)
     drive = use * (1 + chance.scale(0.02, 0.5) * chance.drift(steps, chance.scale(2, 20)))
     if chance.happens(0.3):  # a thermostat that cycles

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edge_agent.sensing.window import Floats
-from training.environment.prior.chance import Chance
+from training.environment.prior.chance import Chance, lagged
 
 HOUR, DAY = 12, 288
 
@@ -54,6 +54,21 @@ def sessions(chance: Chance, days: int) -> Floats:
             span = use[first : first + max(int(length + lateness * chance.normal()), 1)]
             np.maximum(span, size * np.exp(unevenness * chance.normal()), out=span)
     return use
+
+
+def visitors(chance: Chance, days: int) -> Floats:
+    """People who come and go one by one, more of them at the usual hours."""
+    steps, stay = days * DAY, chance.scale(3, 40)
+    usual = (
+        rush_hours(chance, days)
+        if chance.happens(0.4)
+        else lagged(sessions(chance, days), chance.scale(1, 20))
+    )
+    mood = np.exp(chance.uniform(0, 0.7) * chance.drift(steps, chance.scale(50, 800)))
+    come = np.repeat(np.arange(steps), chance.poisson(usual * mood * chance.scale(1, 30) / stay))
+    go = np.minimum(come + 1 + chance.gamma(2, stay / 2, len(come)).astype(int), steps)
+    present = np.cumsum(np.bincount(come, minlength=steps + 1) - np.bincount(go, minlength=steps + 1))[:steps]
+    return np.asarray(present / (np.quantile(present, 0.9) or 1))
 
 
 def _timetable(chance: Chance, kind: str) -> list[Floats]:
