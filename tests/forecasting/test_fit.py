@@ -36,6 +36,21 @@ def test_a_day_of_constant_temperature_alone_gives_a_constant_forecast(tmp_path)
     )
 
 
+@pytest.mark.parametrize(
+    ("calendar", "country"),
+    [
+        (Calendar("Asia/Shanghai"), "CN"),
+        (Calendar("Europe/Berlin", "AT"), "AT"),
+        (Calendar("Etc/GMT-8"), None),
+    ],
+)
+def test_holidays_are_the_time_zones_unless_a_country_is_given(tmp_path, calendar, country):
+    history = synthetic_history(2, 3_600, channels=["temperature"])
+    result = fit_bundle(history, tmp_path / "bundle", calendar, effort=0.01)
+    assert load_bundle(tmp_path / "bundle").calendar == Calendar(calendar.timezone, country)
+    assert (f"those of {country}" in result.summary) == bool(country)
+
+
 def test_extra_inputs_are_read_and_a_sensor_that_ended_early_is_still_served(tmp_path):
     history = synthetic_history(
         4, channels=("temperature", "co2", "passengers", "outdoor_temperature"), missing=0.1
