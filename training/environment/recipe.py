@@ -20,7 +20,7 @@ PULL = (1, 0.9, 0.9, 0)
 SIMULATED = (0.85, 0.4, 0.4, 0.03)
 SITE_NOISE = (0.5, 0.5, 0.4, 0.2)
 SITE_DROPOUT = (0.3, 0.3, 0.3, 0.03)
-TREES = (5, 20, 250, 250)
+TREES = (5, 5, 250, 250)
 MOST_ROWS = 200_000
 SIMULATED_ROOMS = 100
 
@@ -28,9 +28,7 @@ SIMULATED_ROOMS = 100
 @dataclass(frozen=True)
 class Recipe:
     schedule: Schedule
-    simulated: (
-        float  # the share of each batch that comes from simulated rooms, so that they are not forgotten
-    )
+    simulated: float  # the share of each batch from simulated rooms, so that they are not forgotten
     site_noise: float
     site_dropout: float
     trees: int
@@ -42,14 +40,14 @@ def recipe_for(horizons: float, effort: float) -> Recipe:
     def at(values: tuple[float, ...] | np.ndarray) -> float:
         return float(np.interp(np.log(horizons), np.log(HORIZONS), values))
 
-    rate, decay = (float(np.exp(at(np.log(values)))) for values in (RATE, DECAY))
+    rate, decay, trees = (float(np.exp(at(np.log(values)))) for values in (RATE, DECAY, TREES))
     size = min(2 * effort, 1)  # more effort trains for longer, in the same memory
     return Recipe(
         Schedule(max(round(at(ROUNDS) * effort), 4), rate, decay, at(PULL)),
         at(SIMULATED),
         at(SITE_NOISE),
         at(SITE_DROPOUT),
-        max(round(at(TREES) * size), 5),
+        max(round(trees * size), 5),
         max(round(SIMULATED_ROOMS * size * min(at(SIMULATED) / 0.4, 1)), 2),
         max(round(MOST_ROWS * size), 5_000),
     )
