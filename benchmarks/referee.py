@@ -30,6 +30,11 @@ VARIANTS = {
         {"weather": "Oklahoma", "start": "2024-08-05", "passengers": "penn-a", "peak_people": 1300}
         | {"airflow_m3s": 17, "fan_kw": 30, "cooling_kw": 600, "outdoor_pm25": 45, "seed": 23},
     ),
+    "fresno-hazy": (
+        "continental-summer",
+        {"weather": "Fresno", "start": "2024-07-15", "length_m": 70, "width_m": 32, "peak_people": 1100}
+        | {"airflow_m3s": 15, "fan_kw": 28, "cooling_kw": 560, "outdoor_pm25": 55, "seed": 24},
+    ),
 }
 COMFORT = {  # the most that is allowed, given the rule's figure
     "discomfort_kh": lambda rule: rule + 1,

@@ -23,7 +23,7 @@ from edge_agent.sensing.window import Floats
 # In units of what it costs, at the mean price, to warm the zone's air by 1 K with a resistor.
 MISSING_HEAT_PRICE = 40.0  # for each such kelvin that the plant cannot give
 CO2_PRICE = 1.0  # a ppm·h
-DUST_PRICE = 1.0  # an hour at twice the limit
+DUST_PRICE = 4.0  # an hour at twice the limit
 MUGGY_PRICE, MUGGY_OVERDRAFT_PRICE = 0.1, 12.0  # a K·h within its allowance, and beyond it
 FAN_KNOTS = np.array([-1, -0.15, -0.04, 0.04, 0.15, 0.35, 1])  # about the path's ventilation
 IDLE_K_PER_H = 0.3  # less heat than this, for the zone's air, is no reason to move a set-point
