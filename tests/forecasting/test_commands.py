@@ -12,6 +12,7 @@ from tests.synthetic import synthetic_history
 from training.cli import app
 from training.environment.prior.pretraining import MEMBERS, load_prior
 from training.evaluation.backtest_report import verdict
+from training.evaluation.replay import WRITTEN_TOGETHER, replay, write_replay
 
 HISTORY = synthetic_history(4)
 LAST_HOUR = iso(HISTORY.end - 3_600)
@@ -102,3 +103,13 @@ def test_pretrain_writes_weights_like_the_shipped_ones(tmp_path):
     shipped = {name: each.shape for name, each in load_prior(0).items()}
     assert all({name: each.shape for name, each in weights.items()} == shipped for weights in made)
     assert len({weights["head"].tobytes() for weights in made}) == MEMBERS
+
+
+def test_a_replay_written_in_parts_is_one_table_that_replaces_the_last(tmp_path):
+    bundle, history = load_bundle(small_bundle(3_600)), synthetic_history(50, 3_600)
+    start, out = history.end - (2 * WRITTEN_TOGETHER + 7) * 3_600, tmp_path / "forecasts.csv"
+    out.write_text("an earlier replay\n")
+    rows = write_replay(bundle, history, start, bundle.calendar, out)
+    written, whole = pd.read_csv(out, parse_dates=["issued_at", "time"]), replay(bundle, history, start)
+    assert rows == len(whole)
+    pd.testing.assert_frame_equal(written, whole, check_dtype=False, atol=1e-4)

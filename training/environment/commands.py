@@ -92,10 +92,9 @@ def replay(
 ) -> None:
     """Run a history through the daemon's forecasting code, and write every forecast."""
     from edge_agent.forecasting.bundle import load_bundle
-    from training.evaluation.replay import replay as replay_history
+    from training.evaluation.replay import write_replay
     from training.history.load import load_history
     from training.history.stamps import parse_moment
-    from training.history.tables import write_table
 
     _check_output(out, histories)
     loaded = load_bundle(bundle)
@@ -112,11 +111,9 @@ def replay(
         else math.gcd(loaded.manifest.step_s, 300),  # a station's steps are 5 minutes by default
     )
     with _naming(histories, config):
-        forecasts = replay_history(
-            loaded, history.window, parse_moment(start, history.calendar.timezone), history.calendar
-        )
-    write_table(forecasts.round({"p10": 4, "p50": 4, "p90": 4}), out)
-    print(f"Wrote {len(forecasts):,} forecast rows to {out}")
+        first = parse_moment(start, history.calendar.timezone)
+        rows = write_replay(loaded, history.window, first, history.calendar, out)
+    print(f"Wrote {rows:,} forecast rows to {out}")
 
 
 @app.command()

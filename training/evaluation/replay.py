@@ -1,6 +1,8 @@
 """A history through the daemon's forecasting code. Only the model's inference is batched."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,8 +19,10 @@ from edge_agent.forecasting.forecast import QUANTILES, Forecast, horizon_steps
 from edge_agent.forecasting.gather import reach_steps
 from edge_agent.sensing.times import iso
 from edge_agent.sensing.window import Window
+from training.history.tables import write_table
 
 CHUNK = 240  # origins
+WRITTEN_TOGETHER = 500  # forecasts
 
 
 def as_served(bundle: Bundle, history: Window) -> Window:
@@ -63,15 +67,29 @@ def replay(
     bundle: Bundle | None, history: Window, start: int, calendar: Calendar | None = None
 ) -> pd.DataFrame:
     """The columns `issued_at,time,channel,p10,p50,p90,source`, with times as UTC datetimes."""
-    made = [(each, name) for each in forecasts(bundle, history, start, calendar) for name in each.bands]
-    steps = horizon_steps(history.step_s)
+    return _table(forecasts(bundle, history, start, calendar), history.step_s)
+
+
+def write_replay(bundle: Bundle, history: Window, start: int, calendar: Calendar, out: Path) -> int:
+    """`replay` as CSV, a part at a time, so that memory stays flat. Returns the count of rows."""
+    issued, rows = forecasts(bundle, history, start, calendar), 0
+    while part := list(islice(issued, WRITTEN_TOGETHER)):
+        table = _table(part, history.step_s)
+        write_table(table.round(dict.fromkeys(QUANTILES, 4)), out, append=rows > 0)
+        rows += len(table)
+    return rows
+
+
+def _table(forecasts: Iterable[Forecast], step_s: int) -> pd.DataFrame:
+    made = [(each, name) for each in forecasts for name in each.bands]
+    steps = horizon_steps(step_s)
     issued = np.repeat(np.array([each.issued_at for each, _ in made], np.int64), steps)
     bands = np.array([each.bands[name] for each, name in made]).reshape(-1, len(QUANTILES))
     return pd.DataFrame(
         {
             "issued_at": pd.to_datetime(issued, unit="s", utc=True),
             "time": pd.to_datetime(
-                issued + np.tile(np.arange(steps) * history.step_s, len(made)), unit="s", utc=True
+                issued + np.tile(np.arange(steps) * step_s, len(made)), unit="s", utc=True
             ),
             "channel": pd.array([name for _, name in made], dtype="str").repeat(steps),
             **dict(zip(QUANTILES, bands.T, strict=True)),

@@ -108,7 +108,7 @@ def _is_footer(row: list[str]) -> bool:
     return bool(_SUMMARY.match(cells[0]) or (alone and sentence))
 
 
-def write_table(frame: pd.DataFrame, path: Path | None) -> None:
+def write_table(frame: pd.DataFrame, path: Path | None, append: bool = False) -> None:
     """CSV to `path` or standard output. Text that a spreadsheet would run gets a leading apostrophe."""
     safe = frame.copy(deep=False)
     for index, (_, column) in enumerate(frame.items()):
@@ -122,7 +122,8 @@ def write_table(frame: pd.DataFrame, path: Path | None) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
     safe.to_csv(
         path or sys.stdout,
-        header=[_as_text(name) for name in frame.columns],
+        mode="a" if append else "w",
+        header=False if append else [_as_text(name) for name in frame.columns],
         index=False,
         float_format="%.15g",
         lineterminator="\n",
