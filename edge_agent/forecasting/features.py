@@ -16,7 +16,7 @@ from edge_agent.forecasting.gather import filled, fresh_steps, latest, mean, qua
 from edge_agent.forecasting.habits import habits
 from edge_agent.forecasting.manifest import Series
 from edge_agent.forecasting.runtime import Singles
-from edge_agent.forecasting.seasons import PROFILES, earlier_days
+from edge_agent.forecasting.seasons import PROFILES, EarlierDays
 from edge_agent.sensing.window import Floats, Ints, Window
 
 KNOTS = np.array([1, 2, 3, 4, 6, 9, 12, 16, 20, 24])  # the leads forecast, in steps; others are interpolated
@@ -35,6 +35,7 @@ class Features:
     own: Singles  # the target's longer past
     profiles: Singles  # (..., knots, profiles): changes that earlier days and like moments suggest
     anchors: Singles  # changes that would lead back to recent levels
+    days: Singles  # (..., days, figures): each earlier day, for the network to choose from
     site: Singles  # the calendar, the other series, and which target this is: what pretraining cannot know
     last: Floats  # on the model's scale; NaN where the target is lost
     unit: Floats
@@ -42,7 +43,7 @@ class Features:
     @property
     def inputs(self) -> tuple[Singles, ...]:
         """In the network's order."""
-        return self.patches, self.own, self.profiles, self.anchors, self.site
+        return self.patches, self.own, self.profiles, self.anchors, self.days, self.site
 
 
 def to_model_scale(name: str, values: Floats) -> Floats:
@@ -74,7 +75,8 @@ class Past:
         self.anchors = _anchors(self.path, self.recent, week[..., ::4])
         sequel, self.doubt = analogues.analogues(week, KNOTS)
         self.habits = habits(week, window.step_s)
-        profiles, so_far = earlier_days(rows, origins, self.issued, window.step_s, KNOTS, calendar)
+        self.days = EarlierDays(rows, origins, self.issued, window.step_s, KNOTS, calendar)
+        profiles, so_far = self.days.usual()
         self.profiles = _join(profiles / unit[..., None], sequel[..., None]) / np.sqrt(KNOTS)[:, None]
         self.so_far = so_far / unit
 
@@ -96,6 +98,7 @@ def describe(
         _finite(_own(past, targets, window.step_s)),
         _finite(past.profiles[:count]),
         _finite(past.anchors[:count] / 4),
+        _finite(past.days.each(past.unit[:count])),
         _finite(_site(past, series, count, calendar, entries)),
         past.last[:count].T,
         past.unit[:count].T,

@@ -15,13 +15,17 @@ def habits(past: Floats, step_s: int) -> Floats:
     moves, swings = np.diff(past), past[..., 4:] - past[..., :-4]
     day = int(np.clip(DAY_S // (STRIDE * step_s), 1, SPANS[-1] // 3))
     pairs = ((moves, 1), (swings, 4), (swings, day), (swings, 2 * day))
-    return np.concatenate([_agreement(each, lag) for each, lag in pairs], axis=-1, dtype=np.float64)
+    figures = [agreement(each[..., lag:], each[..., :-lag], SPANS) for each, lag in pairs]
+    return np.concatenate(figures, axis=-1, dtype=np.float64)
 
 
-def _agreement(changes: Floats, lag: int) -> Floats:
-    """Like a correlation with the changes `lag` earlier, but one leap does not sway it."""
-    now, then = changes[..., -SPANS[-1] :], changes[..., -SPANS[-1] - lag : -lag]
-    with_it, against_it = (np.fmax(np.abs(each), 0) for each in (now + then, now - then))
-    sums = [[each[..., -span:].sum(axis=-1) for span in SPANS] for each in (with_it, against_it)]
-    together, apart = np.moveaxis(np.array(sums), 1, -1)
+def agreement(now: Floats, then: Floats, spans: tuple[int, ...]) -> Floats:
+    """Like a correlation of two rows of changes, over each of the last `spans`, but no leap sways it."""
+    together, apart = sizes(now + then, spans), sizes(now - then, spans)
     return np.asarray((together - apart) / (together + apart + 1e-6))
+
+
+def sizes(changes: Floats, spans: tuple[int, ...]) -> Floats:
+    """The known changes' total size over each of the last `spans`."""
+    known = np.fmax(np.abs(changes[..., -spans[-1] :]), 0)
+    return np.stack([known[..., -span:].sum(axis=-1) for span in spans], axis=-1)

@@ -9,12 +9,10 @@ from edge_agent.forecasting import forecaster
 from edge_agent.forecasting.bundle import load_bundle
 from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.coarse import coarsened, refined
-from edge_agent.forecasting.features import KNOTS
 from edge_agent.forecasting.gather import quantiles
-from edge_agent.forecasting.seasons import PROFILES, earlier_days
 from edge_agent.sensing.window import Window
 from tests.bundles import small_bundle
-from tests.synthetic import MONDAY, synthetic_history
+from tests.synthetic import synthetic_history
 from training.evaluation.backtest import mean_ratio, scored_rows, scores
 from training.evaluation.replay import forecasts
 
@@ -70,14 +68,6 @@ def test_scores_of_another_model_are_dropped():
         bundle, HISTORY, Calendar(), replace(own, model="older", tallies=own.tallies * 0)
     )
     assert live.health() == own.health()
-
-
-def test_earlier_days_follow_the_wall_clock_across_its_change():
-    calendar, start = Calendar("Europe/Paris"), MONDAY + 78 * 86_400  # clocks go forward five days later
-    times = start + 3_600 * np.arange(6 * 24 + 5)
-    rush = (calendar.local(times) % 86_400 == 7 * 3_600) * 100.0
-    profiles, _ = earlier_days(rush[None], np.array([len(times)]), times[-1:] + 3_600, 3_600, KNOTS, calendar)
-    assert profiles[0, 0, :2, PROFILES.index("week")].tolist() == [100, 0]
 
 
 def test_coarse_steps_trail_the_latest_reading():

@@ -101,7 +101,7 @@ def _members(
 
 
 def _exported(members: Sequence[Weights], examples: Examples) -> bytes:
-    inputs = examples.rows()[:-2]
+    inputs = [each.astype(np.float32) for each in examples.rows()[:-2]]
     graph = export_cascade(members, [each.shape[1:] for each in inputs])
     check_parity(graph, inputs, np.concatenate(first_stage(members, examples)))
     return graph

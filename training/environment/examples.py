@@ -95,12 +95,15 @@ def make_examples(
 
 
 def _joined(parts: Iterable[Features], count: int) -> Features:
-    """Filled in place, as concatenating would hold everything twice."""
+    """Filled in place, as concatenating would hold everything twice. Singles are kept in half precision."""
     whole: list[np.ndarray] = []
     done = 0
     for part in parts:
         arrays = vars(part).values()
-        whole = whole or [np.empty((count, *each.shape[1:]), each.dtype) for each in arrays]
+        whole = whole or [
+            np.empty((count, *each.shape[1:]), np.float16 if each.dtype == np.float32 else each.dtype)
+            for each in arrays
+        ]
         for target, each in zip(whole, arrays, strict=True):
             target[done : done + len(each)] = each
         done += len(part.last)

@@ -1,6 +1,6 @@
 """Trained weights as an ONNX graph around ONNX's own LSTM operator, checked against JAX."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
 from edge_agent.forecasting.runtime import Network, Singles
-from training.environment.network import BLOCKS, GATE, HIDDEN, Weights
+from training.environment.network import BLOCKS, GATE, HIDDEN, LEAST_KNOWN, Weights
 
 OPSET, IR_VERSION = 17, 8  # old enough for every supported ONNX Runtime
 
@@ -48,7 +48,12 @@ class Graph:
         return self.op("Reshape", values, self.ints(0, *shape))
 
     def dense(self, weights: Weights, name: str, values: str) -> str:
-        return self.op("Gemm", values, self.floats(weights[name]), self.floats(weights[f"{name}_bias"]))
+        product = self.op("MatMul", values, self.floats(weights[name]))
+        return self.op("Add", product, self.floats(weights[f"{name}_bias"]))
+
+    def turned(self, values: str) -> str:
+        """The last two of three axes change places."""
+        return self.op("Transpose", values, perm=[0, 2, 1])
 
     def lstm(self, weights: Weights, sequence: str, relu: bool = False) -> str:
         matrix, bias = np.asarray(weights["lstm"]).T[None], np.asarray(weights["lstm_bias"])
@@ -80,24 +85,55 @@ class Graph:
 def export_cascade(members: Sequence[Weights], shapes: Sequence[tuple[int, ...]]) -> bytes:
     """The mean of `network.forward` over the members, shaped (batch, knots, 3)."""
     graph = Graph()
-    names = ("patches", "own", "profiles", "anchors", "site")
-    patches, own, profiles, anchors, site = (graph.input(*each) for each in zip(names, shapes, strict=True))
+    names = ("patches", "own", "profiles", "anchors", "days", "site")
+    inputs = (graph.input(*each) for each in zip(names, shapes, strict=True))
+    patches, own, profiles, anchors, days, site = inputs
     steps, knots = shapes[0][0], shapes[2][0]
-    flat = graph.op("Concat", graph.reshape(profiles, -1), anchors, axis=1)
-    squashed = graph.times(graph.op("Softsign", graph.times(flat, 0.5)), 3)
+    squashed = _squash(graph, graph.op("Concat", graph.reshape(profiles, -1), anchors, axis=1))
     newest = graph.reshape(graph.part(patches, 1, steps - 1), -1)
-    at_knots = graph.op("Tile", graph.reshape(anchors, 1, -1), graph.ints(1, knots, 1))
-    guides = graph.times(graph.op("Concat", profiles, at_knots, axis=2), GATE)
-    forecasts = []
+    choose_days, forecasts = _day_chooser(graph, days), []
     for weights in members:
         seen = graph.op("Concat", graph.lstm(weights, patches), newest, own, squashed, site, axis=1)
-        head = graph.reshape(graph.dense(weights, "head", _hidden(graph, weights, seen)), -1, knots)
-        forecasts.append(_quantiles(graph, graph.op("Transpose", head, perm=[0, 2, 1]), guides))
+        hidden = graph.op("Relu", graph.dense(weights, "first", seen))
+        chosen, gist = choose_days(weights, hidden)
+        recalled = graph.op("Concat", graph.reshape(_squash(graph, chosen), -1), gist, axis=1)
+        hidden = _blocks(graph, weights, graph.op("Add", hidden, graph.dense(weights, "recalled", recalled)))
+        head = graph.turned(graph.reshape(graph.dense(weights, "head", hidden), -1, knots))
+        forecasts.append(_quantiles(graph, head, _guides(graph, profiles, anchors, chosen, knots)))
     return graph.to_bytes(graph.op("Mean", *forecasts))
 
 
-def _hidden(graph: Graph, weights: Weights, seen: str) -> str:
-    hidden = graph.op("Relu", graph.dense(weights, "first", seen))
+def _squash(graph: Graph, values: str) -> str:
+    return graph.times(graph.op("Softsign", graph.times(values, 0.5)), 3)
+
+
+def _day_chooser(graph: Graph, days: str) -> Callable[[Weights, str], tuple[str, str]]:
+    """What the members share is computed once."""
+    squashed = _squash(graph, days)
+    figures = graph.op("Concat", squashed, graph.op("Abs", squashed), axis=2)
+    known = graph.op("Log", graph.op("Add", graph.part(days, 2, -1), graph.floats(LEAST_KNOWN)))
+
+    def choose(weights: Weights, hidden: str) -> tuple[str, str]:
+        query = graph.reshape(graph.dense(weights, "query", hidden), 1, -1)
+        units = graph.op("Relu", graph.op("Add", graph.dense(weights, "day", figures), query))
+        scores = graph.op("Add", graph.dense(weights, "choice", units), known)
+        shares = graph.op("Softmax", graph.turned(scores))
+        gist = graph.op("MatMul", graph.part(shares, 1, 0, 1), units)
+        return graph.op("MatMul", shares, days), graph.reshape(gist, -1)
+
+    return choose
+
+
+def _guides(graph: Graph, profiles: str, anchors: str, chosen: str, knots: int) -> str:
+    chosen = graph.turned(chosen)
+    levels = graph.op(
+        "Concat", graph.reshape(anchors, 1, -1), graph.part(chosen, 1, knots, knots + 1), axis=2
+    )
+    levels = graph.op("Tile", levels, graph.ints(1, knots, 1))
+    return graph.times(graph.op("Concat", profiles, graph.part(chosen, 1, 0, knots), levels, axis=2), GATE)
+
+
+def _blocks(graph: Graph, weights: Weights, hidden: str) -> str:
     for block in BLOCKS:
         both = graph.dense(weights, block, hidden)
         value, gate = graph.part(both, 1, 0, HIDDEN), graph.part(both, 1, HIDDEN)

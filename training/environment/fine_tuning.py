@@ -11,7 +11,7 @@ from training.environment.network import Weights, with_site
 from training.environment.network_training import ROUND_ROWS, descend, predict
 from training.environment.recipe import Recipe
 
-SITE = 4  # its place in `Examples.rows()`
+SITE = 5  # its place in `Examples.rows()`
 PREDICTED_ROWS = 1_024
 
 
@@ -34,7 +34,7 @@ def fine_tune(
         drawn = random.choice(usable, ROUND_ROWS)
         batch = [each.take(drawn, axis=0) for each in rows]
         # Site features can single out a day, and so let the network learn it by heart.
-        batch[SITE] += recipe.site_noise * random.standard_normal(batch[SITE].shape, np.float32)
+        batch[SITE] = batch[SITE] + recipe.site_noise * random.standard_normal(batch[SITE].shape, np.float32)
         swapped = np.flatnonzero(random.random(ROUND_ROWS) < recipe.simulated)
         batch[SITE][swapped] = batch[SITE][random.random(ROUND_ROWS) < recipe.site_dropout] = 0
         others = random.integers(len(simulated[0]), size=len(swapped))

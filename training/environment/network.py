@@ -12,19 +12,27 @@ Weights = dict[str, Singles]
 Traced = Mapping[str, jax.Array]
 
 LSTM_UNITS = 32
-HIDDEN = 128
+HIDDEN = 96
+DAY_UNITS, CHOICES = 32, 4
+LEAST_KNOWN = 1e-6
 BLOCKS = ("block1", "block2")
 GATE = 0.1
 
 
 def initial_weights(random: np.random.Generator, shapes: Sequence[tuple[int, ...]]) -> Weights:
     """For pretraining, which has no site features. `shapes` are those of one example's inputs."""
-    (_, patch), (own,), (knots, profiles), (anchors,), _ = shapes
+    (_, patch), (own,), (knots, profiles), (anchors,), (days, figures), _ = shapes
     weights = lstm_weights(random, patch, LSTM_UNITS)
     weights |= dense_weights(random, "first", LSTM_UNITS + patch + own + knots * profiles + anchors, HIDDEN)
+    weights |= dense_weights(random, "day", 2 * figures, DAY_UNITS)
+    weights["day_bias"] = random.normal(0, 0.1, (days, DAY_UNITS)).astype(np.float32)  # one for each age
+    weights |= dense_weights(random, "query", HIDDEN, DAY_UNITS, gain=0.3)
+    weights |= dense_weights(random, "choice", DAY_UNITS, CHOICES)
+    weights |= dense_weights(random, "recalled", CHOICES * figures + DAY_UNITS, HIDDEN, gain=0)
     for block in BLOCKS:
         weights |= dense_weights(random, block, HIDDEN, 2 * HIDDEN)
-    return weights | dense_weights(random, "head", HIDDEN, knots * (3 + profiles + anchors), gain=0)
+    guides = profiles + anchors + 2 * CHOICES
+    return weights | dense_weights(random, "head", HIDDEN, knots * (3 + guides), gain=0)
 
 
 def with_site(weights: Weights, features: int) -> Weights:
@@ -69,22 +77,39 @@ def lstm(
 def forward(weights: Traced, inputs: Sequence[jax.Array]) -> jax.Array:
     """p10, p50 and p90 at each knot, shaped (batch, 3, knots).
 
-    The median is a sum of the profiles and anchors, each times a gate that the network sets. So a
-    change larger than any seen in training is still followed in proportion.
+    The median is a sum of the profiles, the anchors and the chosen days, each times a gate that the
+    network sets. So a change larger than any seen in training is still followed in proportion.
     """
-    patches, own, profiles, anchors, site = inputs
+    patches, own, profiles, anchors, days, site = (each.astype(jnp.float32) for each in inputs)
     batch, knots, _ = profiles.shape
-    squashed = 3 * jax.nn.soft_sign(jnp.concatenate([profiles.reshape(batch, -1), anchors], axis=-1) / 2)
+    squashed = _squash(jnp.concatenate([profiles.reshape(batch, -1), anchors], axis=-1))
     seen = jnp.concatenate([lstm(weights, patches), patches[:, -1], own, squashed, site], axis=-1)
     hidden = jax.nn.relu(dense(weights, "first", seen))
+    chosen, gist = _choose_days(weights, hidden, days)
+    hidden += dense(weights, "recalled", jnp.concatenate([_squash(chosen).reshape(batch, -1), gist], axis=-1))
     for block in BLOCKS:
         value, gate = jnp.split(dense(weights, block, hidden), 2, axis=-1)
         hidden += value * jnp.tanh(gate)
     head = dense(weights, "head", hidden).reshape(batch, -1, knots)
-    guides = jnp.concatenate([profiles.swapaxes(1, 2), anchors[..., None].repeat(knots, axis=-1)], axis=1)
+    levels = jnp.concatenate([anchors, chosen[..., knots]], axis=-1)[..., None].repeat(knots, axis=-1)
+    guides = jnp.concatenate([profiles.swapaxes(1, 2), chosen[..., :knots], levels], axis=1)
     centre = head[:, 0] + GATE * (head[:, 3:] * guides).sum(axis=1)
     widths = jax.nn.softplus(head[:, 1:3])
     return jnp.stack([centre - widths[:, 0], centre, centre + widths[:, 1]], axis=1)
+
+
+def _choose_days(weights: Traced, hidden: jax.Array, days: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Attention: CHOICES weighted means of the earlier days, and what the first choice's days were like."""
+    squashed = _squash(days)
+    units = dense(weights, "day", jnp.concatenate([squashed, jnp.abs(squashed)], axis=-1))
+    units = jax.nn.relu(units + dense(weights, "query", hidden)[:, None])
+    scores = dense(weights, "choice", units) + jnp.log(days[..., -1:] + LEAST_KNOWN)
+    shares = jax.nn.softmax(scores.swapaxes(1, 2), axis=-1)
+    return shares @ days, (shares[:, :1] @ units)[:, 0]
+
+
+def _squash(values: jax.Array) -> jax.Array:
+    return 3 * jax.nn.soft_sign(values / 2)
 
 
 def _sigmoid(values: jax.Array) -> jax.Array:

@@ -41,7 +41,7 @@ def descend(weights: Weights, schedule: Schedule, draw: Callable[[], Sequence[np
 
 
 def _loss(weights: Traced, batch: Sequence[jax.Array]) -> jax.Array:
-    *inputs, changes, importance = (each.astype(jnp.float32) for each in batch)
+    *inputs, changes, importance = batch
     miss = changes[:, None] - forward(weights, inputs)
     return (jnp.maximum(LEVELS * miss, (LEVELS - 1) * miss) * importance[:, None]).sum(axis=(1, 2)).mean()
 

@@ -2,7 +2,7 @@
 
 Forecasts that overlap say little that is new, so a history is counted in whole horizons: three weeks
 of 5-minute steps are 250, and a year of hours is 4,400. A short one may only nudge the general
-network. A long one may leave it behind.
+network. A long one may move far from it.
 """
 
 from dataclasses import dataclass
@@ -13,10 +13,10 @@ from training.environment.network_training import Schedule
 
 HORIZONS = (10, 200, 1_500, 8_000)
 # A value for each of HORIZONS, chosen on validation spans. They are interpolated in the logarithm.
-ROUNDS = (10, 20, 50, 170)
-RATE = (0.001, 0.001, 0.001, 0.003)
+ROUNDS = (10, 40, 50, 170)
+RATE = (0.001, 0.001, 0.001, 0.0015)
 DECAY = (100, 30, 10, 0.8)
-PULL = (1, 0.9, 0.9, 0)
+PULL = (1, 0.97, 0.97, 0.7)
 SIMULATED = (0.85, 0.4, 0.4, 0.03)
 SITE_NOISE = (0.5, 0.5, 0.4, 0.2)
 SITE_DROPOUT = (0.3, 0.3, 0.3, 0.03)

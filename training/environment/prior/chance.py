@@ -31,3 +31,10 @@ class Chance(np.random.Generator):
         gain = np.tanh(0.5 / tau) ** -0.5
         shocks = self.standard_normal(steps) if shocks is None else shocks
         return lagged(gain * shocks, tau, self.normal())
+
+    def fashion(self, days: int, day_steps: int) -> Floats:
+        """A daily shape of unit variance, which each day keeps in part and replaces in part."""
+        kept = np.exp(-1 / self.scale(0.7, 20))
+        news = self.drift(days * day_steps, self.scale(6, 60)).reshape(days, day_steps)
+        shapes = lfilter([np.sqrt(1 - kept**2)], [1, -kept], news, axis=0, zi=kept * news[-1:])[0]
+        return np.asarray(shapes.ravel())

@@ -15,10 +15,10 @@ from training.environment.prior.rooms import NAMES, simulated_room
 from training.environment.trained import Progress, ticker
 
 SHIPPED = Path(__file__).with_name("weights")
-MEMBERS = 3  # from different starts, they err in different ways
-STEP_SHARES = {300: 0.72, 900: 0.05, 1_800: 0.03, 3_600: 0.2}
-ROOMS, ORIGINS = 12_000, 128
-ROUNDS = 5_000
+MEMBERS = 4  # from different starts, they err in different ways
+STEP_SHARES = {300: 0.68, 900: 0.05, 1_800: 0.03, 3_600: 0.24}
+ROOMS, ORIGINS = 10_000, 96
+ROUNDS = 6_000
 
 
 def load_prior(member: int, folder: Path = SHIPPED) -> Weights:

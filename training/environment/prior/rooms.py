@@ -125,6 +125,8 @@ def _weather(chance: Chance, steps: int) -> Floats:
         )
         strength = chance.scale(0.1, 1.5) * np.exp(chance.uniform(0.1, 0.6) * chance.drift(steps, 300))
         total += strength * np.interp(phase, hours, cycle, period=2 * np.pi)
+    if chance.happens(0.4):
+        total += chance.scale(0.05, 0.7) * lagged(chance.fashion(steps // DAY, DAY), chance.scale(1, 20))
     spells = np.exp(chance.uniform(0, 0.8) * chance.drift(steps, chance.scale(10, 300)))
     for shortest, longest, size, smoothest in ((200, 2_000, 1.5, 30), (12, 200, 0.7, 10)):
         shocks = chance.standard_t(chance.choice([3, 5, 30]), steps) * spells

@@ -23,7 +23,26 @@ def rush_hours(chance: Chance, days: int) -> Floats:
 
     day_off = (day % 7 > 4) | (chance.random(days) < 0.03)[day]
     trend = np.exp(chance.scale(0.03, 0.3) * chance.drift(days * DAY, chance.scale(50, 2_000)))
-    return np.asarray(np.where(day_off, shape() * chance.uniform(0.2, 0.9), shape()) * trend)
+    kinds = [shape(), shape() * chance.uniform(0.2, 0.9)]
+    use = np.where(day_off, kinds[1], kinds[0])
+    if chance.happens(0.6):  # every weekday is a little its own
+        weekly = chance.scale(0.03, 0.3) * chance.drift(7 * DAY, chance.scale(10, 100))
+        use = use * np.exp(np.resize(weekly, len(use)))
+    if chance.happens(0.7):
+        use = use * np.exp(chance.scale(0.03, 0.4) * chance.fashion(days, DAY))
+    return np.asarray(use * trend + (_works(chance, days) if chance.happens(0.4) else 0))
+
+
+def _works(chance: Chance, days: int) -> Floats:
+    """Cleaning or repairs, at about the same hours for a run of days."""
+    use = np.zeros(days * DAY)
+    for _ in range(chance.poisson(days / chance.scale(4, 30))):
+        [(start, length, size)] = _events(chance, 1, 0.5, (0, 4) if chance.happens(0.7) else (0, 24))
+        begun, kept, lateness = chance.integers(days), chance.uniform(0.5, 1), chance.scale(0.5, 8)
+        for day in range(begun, begun + int(chance.scale(1, 20))):
+            first = int(max(day * DAY + start + lateness * chance.normal(), 0))
+            use[first : first + int(length)] += chance.happens(kept) * size * chance.lognormal(0, 0.4)
+    return use
 
 
 def sessions(chance: Chance, days: int) -> Floats:
