@@ -27,6 +27,7 @@ from training.environment.trained import Progress, Trained, ticker
 HELD_OUT_SHARE = 0.15
 OUTAGE_SHARE = 0.1  # of the examples are shown again with readings lost
 LATE_TREES_SHARE = 0.3
+TRAINED_TOGETHER = 3  # networks; each holds about 80 MB
 
 
 def train_cascade(
@@ -55,15 +56,15 @@ def train_cascade(
     progress("Training LightGBM", 0.6)
     most = recipe.most_rows // (len(names) * len(cascade.boosted_knots(step_s)))
     late_trees = round(recipe.trees * LATE_TREES_SHARE)
-    part = examples[sample(early, most, random)]
-    booster = train_booster(part, first_stage([trial], part), step_s, recipe.trees - late_trees, seed)
-    part = examples[held]
-    forecast = cascade.corrected(Booster(booster), part.features, first_stage([trial], part), step_s)
-    bands = cascade.to_bands(tuple(names), part.features, forecast, step_s)
+    network, unseen = _exported(members, examples[held[-20:]]), examples[held]
+    before, whole = examples[sample(early, most, random)], examples[sample(every, most, random)]
+    del examples  # LightGBM needs its memory
+    booster = train_booster(before, first_stage([trial], before), step_s, recipe.trees - late_trees, seed)
+    forecast = cascade.corrected(Booster(booster), unseen.features, first_stage([trial], unseen), step_s)
+    bands = cascade.to_bands(tuple(names), unseen.features, forecast, step_s)
     progress("Training LightGBM", 0.85)
-    part = examples[sample(every, most, random)]
-    booster = train_booster(part, first_stage(members, part), step_s, late_trees, seed, booster)
-    return Trained(targets, inputs, _exported(members, examples[held[-20:]]), booster, origins[held], bands)
+    booster = train_booster(whole, first_stage(members, whole), step_s, late_trees, seed, booster)
+    return Trained(targets, inputs, network, booster, origins[held], bands)
 
 
 def sample(values: Ints, most: int, random: np.random.Generator) -> Ints:
@@ -96,7 +97,7 @@ def _members(
             load_prior(number % MEMBERS), examples, seen[number], simulated, recipe, random, tick
         )
 
-    with ThreadPoolExecutor(len(seen)) as pool:
+    with ThreadPoolExecutor(TRAINED_TOGETHER) as pool:
         return list(pool.map(member, range(len(seen))))
 
 

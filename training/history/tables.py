@@ -115,6 +115,8 @@ def write_table(frame: pd.DataFrame, path: Path | None, append: bool = False) ->
         if pd.api.types.is_datetime64_any_dtype(column):
             moments = np.datetime_as_string(column.to_numpy("datetime64[s]"), timezone="UTC")
             safe.isetitem(index, np.where(column.isna(), "", moments))
+        elif pd.api.types.is_float_dtype(column):  # several times as fast as to_csv's float_format
+            safe.isetitem(index, column.map("{:.15g}".format, na_action="ignore").array)
         elif not pd.api.types.is_numeric_dtype(column):
             codes, cells = pd.factorize(column)
             safe.isetitem(index, np.array([*map(_as_text, cells), ""], object)[codes])
@@ -125,7 +127,6 @@ def write_table(frame: pd.DataFrame, path: Path | None, append: bool = False) ->
         mode="a" if append else "w",
         header=False if append else [_as_text(name) for name in frame.columns],
         index=False,
-        float_format="%.15g",
         lineterminator="\n",
     )
 
