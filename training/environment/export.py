@@ -1,6 +1,6 @@
 """Trained weights as an ONNX graph around ONNX's own LSTM operator, checked against JAX."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import onnx
@@ -44,16 +44,16 @@ class Graph:
         return self.op("Mul", values, self.floats(factor))
 
     def reshape(self, values: str, *shape: int) -> str:
-        """The batch axis is kept."""
-        return self.op("Reshape", values, self.ints(0, *shape))
+        """A 0 keeps that axis."""
+        return self.op("Reshape", values, self.ints(*shape))
 
     def dense(self, weights: Weights, name: str, values: str) -> str:
         product = self.op("MatMul", values, self.floats(weights[name]))
         return self.op("Add", product, self.floats(weights[f"{name}_bias"]))
 
     def turned(self, values: str) -> str:
-        """The last two of three axes change places."""
-        return self.op("Transpose", values, perm=[0, 2, 1])
+        """The last two of four axes change places."""
+        return self.op("Transpose", values, perm=[0, 1, 3, 2])
 
     def lstm(self, weights: Weights, sequence: str, relu: bool = False) -> str:
         matrix, bias = np.asarray(weights["lstm"]).T[None], np.asarray(weights["lstm_bias"])
@@ -83,69 +83,73 @@ class Graph:
 
 
 def export_cascade(members: Sequence[Weights], shapes: Sequence[tuple[int, ...]]) -> bytes:
-    """The mean of `network.forward` over the members, shaped (batch, knots, 3)."""
-    graph = Graph()
+    """The mean of `network.forward` over the members, shaped (batch, knots, 3).
+
+    Inside, the members are a first axis before the batch, because every node costs the daemon memory.
+    """
+    graph, weights = Graph(), _stacked(members)
     names = ("patches", "own", "profiles", "anchors", "days", "site")
     inputs = (graph.input(*each) for each in zip(names, shapes, strict=True))
     patches, own, profiles, anchors, days, site = inputs
     steps, knots = shapes[0][0], shapes[2][0]
-    squashed = _squash(graph, graph.op("Concat", graph.reshape(profiles, -1), anchors, axis=1))
-    newest = graph.reshape(graph.part(patches, 1, steps - 1), -1)
-    choose_days, forecasts = _day_chooser(graph, days), []
-    for weights in members:
-        seen = graph.op("Concat", graph.lstm(weights, patches), newest, own, squashed, site, axis=1)
-        hidden = graph.op("Relu", graph.dense(weights, "first", seen))
-        chosen, gist = choose_days(weights, hidden)
-        recalled = graph.op("Concat", graph.reshape(_squash(graph, chosen), -1), gist, axis=1)
-        hidden = _blocks(graph, weights, graph.op("Add", hidden, graph.dense(weights, "recalled", recalled)))
-        head = graph.turned(graph.reshape(graph.dense(weights, "head", hidden), -1, knots))
-        forecasts.append(_quantiles(graph, head, _guides(graph, profiles, anchors, chosen, knots)))
-    return graph.to_bytes(graph.op("Mean", *forecasts))
+
+    def for_each_member(values: str, axes: int) -> str:
+        return graph.op("Expand", values, graph.ints(len(members), *[1] * axes))
+
+    squashed = _squash(graph, graph.op("Concat", graph.reshape(profiles, 0, -1), anchors, axis=1))
+    newest = graph.reshape(graph.part(patches, 1, steps - 1), 0, -1)
+    shared = for_each_member(graph.op("Concat", newest, own, squashed, site, axis=1), 2)
+    states = [graph.op("Unsqueeze", graph.lstm(each, patches), graph.ints(0)) for each in members]
+    seen = graph.op("Concat", graph.op("Concat", *states, axis=0), shared, axis=2)
+    hidden = graph.op("Relu", graph.dense(weights, "first", seen))
+    chosen, gist = _choose_days(graph, weights, hidden, days)
+    recalled = graph.op("Concat", graph.reshape(_squash(graph, chosen), 0, 0, -1), gist, axis=2)
+    hidden = _blocks(graph, weights, graph.op("Add", hidden, graph.dense(weights, "recalled", recalled)))
+    head = graph.reshape(graph.dense(weights, "head", hidden), 0, 0, -1, knots)
+
+    chosen, anchors = graph.turned(chosen), for_each_member(graph.reshape(anchors, 0, 1, -1), 3)
+    levels = graph.op("Concat", anchors, graph.part(chosen, 2, knots, knots + 1), axis=3)
+    levels = graph.op("Expand", levels, graph.ints(knots, 1))
+    guides = graph.op("Concat", for_each_member(profiles, 3), graph.part(chosen, 2, 0, knots), levels, axis=3)
+    forecasts = _quantiles(graph, graph.turned(head), graph.times(guides, GATE))
+    return graph.to_bytes(graph.op("ReduceMean", forecasts, axes=[0], keepdims=0))
+
+
+def _stacked(members: Sequence[Weights]) -> Weights:
+    """With axes of length 1 that broadcast over the batch, and over the days in the layers that see them."""
+    stacked = {name: np.stack([np.atleast_2d(each[name]) for each in members]) for name in members[0]}
+    over_days = ("day", "day_bias", "choice", "choice_bias")
+    return stacked | {name: stacked[name][:, None] for name in over_days}
 
 
 def _squash(graph: Graph, values: str) -> str:
     return graph.times(graph.op("Softsign", graph.times(values, 0.5)), 3)
 
 
-def _day_chooser(graph: Graph, days: str) -> Callable[[Weights, str], tuple[str, str]]:
-    """What the members share is computed once."""
+def _choose_days(graph: Graph, weights: Weights, hidden: str, days: str) -> tuple[str, str]:
     squashed = _squash(graph, days)
-    figures = graph.op("Concat", squashed, graph.op("Abs", squashed), axis=2)
+    units = graph.dense(weights, "day", graph.op("Concat", squashed, graph.op("Abs", squashed), axis=2))
+    query = graph.reshape(graph.dense(weights, "query", hidden), 0, 0, 1, -1)
+    units = graph.op("Relu", graph.op("Add", units, query))
     known = graph.op("Log", graph.op("Add", graph.part(days, 2, -1), graph.floats(LEAST_KNOWN)))
-
-    def choose(weights: Weights, hidden: str) -> tuple[str, str]:
-        query = graph.reshape(graph.dense(weights, "query", hidden), 1, -1)
-        units = graph.op("Relu", graph.op("Add", graph.dense(weights, "day", figures), query))
-        scores = graph.op("Add", graph.dense(weights, "choice", units), known)
-        shares = graph.op("Softmax", graph.turned(scores))
-        gist = graph.op("MatMul", graph.part(shares, 1, 0, 1), units)
-        return graph.op("MatMul", shares, days), graph.reshape(gist, -1)
-
-    return choose
-
-
-def _guides(graph: Graph, profiles: str, anchors: str, chosen: str, knots: int) -> str:
-    chosen = graph.turned(chosen)
-    levels = graph.op(
-        "Concat", graph.reshape(anchors, 1, -1), graph.part(chosen, 1, knots, knots + 1), axis=2
-    )
-    levels = graph.op("Tile", levels, graph.ints(1, knots, 1))
-    return graph.times(graph.op("Concat", profiles, graph.part(chosen, 1, 0, knots), levels, axis=2), GATE)
+    shares = graph.op("Softmax", graph.turned(graph.op("Add", graph.dense(weights, "choice", units), known)))
+    gist = graph.op("MatMul", graph.part(shares, 2, 0, 1), units)
+    return graph.op("MatMul", shares, days), graph.reshape(gist, 0, 0, -1)
 
 
 def _blocks(graph: Graph, weights: Weights, hidden: str) -> str:
     for block in BLOCKS:
         both = graph.dense(weights, block, hidden)
-        value, gate = graph.part(both, 1, 0, HIDDEN), graph.part(both, 1, HIDDEN)
+        value, gate = graph.part(both, -1, 0, HIDDEN), graph.part(both, -1, HIDDEN)
         hidden = graph.op("Add", hidden, graph.op("Mul", value, graph.op("Tanh", gate)))
     return hidden
 
 
 def _quantiles(graph: Graph, head: str, guides: str) -> str:
-    gated = graph.op("ReduceSum", graph.op("Mul", graph.part(head, 2, 3), guides), graph.ints(2))
-    widths = graph.op("Softplus", graph.part(head, 2, 1, 3))
+    gated = graph.op("ReduceSum", graph.op("Mul", graph.part(head, -1, 3), guides), graph.ints(-1))
+    widths = graph.op("Softplus", graph.part(head, -1, 1, 3))
     sides = graph.op("MatMul", widths, graph.floats([[-1, 0, 0], [0, 0, 1]]))
-    return graph.op("Add", graph.op("Add", graph.part(head, 2, 0, 1), gated), sides)
+    return graph.op("Add", graph.op("Add", graph.part(head, -1, 0, 1), gated), sides)
 
 
 def check_parity(graph: bytes, inputs: Sequence[Singles], trained: Singles) -> None:
