@@ -30,7 +30,7 @@ from training.environment.recipe import MOST_ROWS
 from training.history.load import load_history
 
 SAMPLES = 1_500
-LONE_TREES = 400  # alone, LightGBM has more to learn than it has after the LSTM
+LONE_TREES = 1_200  # alone, LightGBM has more to learn than it has after the LSTM
 
 
 class NoNetwork:

@@ -10,7 +10,7 @@ REPRODUCIBLE = {"deterministic": True, "force_col_wise": True, "verbose": -1, "n
 SETTINGS = {
     "objective": "huber",  # near enough to absolute error, and far quicker
     "alpha": 0.3,
-    "learning_rate": 0.15,
+    "learning_rate": 0.05,
     "extra_trees": True,  # random thresholds, as most of what the LSTM leaves is noise
     "num_leaves": 40,
     "min_data_in_leaf": 100,
