@@ -3,16 +3,20 @@
 
 The expiry lives here because a dead sender cannot release anything. `show` stands where a real
 receiver writes to the plant. docs/control.md has the contract.
+
+Within an epoch, the sequence number says which command is newer. Between epochs, the time of sending
+does. No epoch is shut out for good, so a stray message holds the plant only until the gateway's next.
 """
 
 import argparse
-import contextlib
 import json
 import math
 import os
 import queue
+import signal
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -20,8 +24,34 @@ from typing import Any
 import paho.mqtt.client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
 
-LONGEST_TTL_S = 3 * 3600
+MAX_TTL_S = 3 * 3600
+MAX_EPOCHS = 16  # remembered; the one that has been silent longest is forgotten first
+CLOCK_TOLERANCE_S = 60
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 Setpoints = tuple[float, float, float]  # heating, cooling, ventilation
+
+
+@dataclass(frozen=True)
+class Command:
+    epoch: str
+    sequence: int
+    setpoints: Setpoints | None
+    valid_until: float  # Unix time, by the sender's clock
+    ttl_s: float
+
+    @property
+    def sent_at(self) -> float:
+        return self.valid_until - self.ttl_s
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """What is remembered of an epoch's obeyed commands."""
+
+    sequence: int  # the highest
+    new_after: float  # a command sent after this is no repeat, whatever its number
+    sent_at: float  # of the last one, by the sender's clock
+    arrived_at: float  # of the last one, monotonic
 
 
 @dataclass
@@ -31,28 +61,54 @@ class Receiver:
     setpoints: Setpoints | None = None  # None is local control
     cause: str = "no command yet"
     deadline: float = 0.0
-    epoch: str | None = None
-    sequence: int = -1
-    retired: set[str] = field(default_factory=set)
+    epochs: dict[str, Epoch] = field(default_factory=dict)  # the one obeyed last stands last
 
     def receive(self, payload: bytes | bytearray, retained: bool, now: float, wall: float | None) -> None:
         """Raises ValueError, and changes nothing, if the message must not be obeyed."""
         if retained:
             raise ValueError("retained, so of unknown age")
         try:
-            command = json.loads(payload)
-            epoch, sequence = str(command["epoch"]), int(command["sequence"])
-            setpoints, left_s = _setpoints(command), _seconds_left(command, wall)
+            command = _parsed(json.loads(payload))
         except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise ValueError(f"not a valid command ({error!r})") from None
-        if epoch in self.retired or (epoch == self.epoch and sequence <= self.sequence):
+        if self._is_behind_its_epoch(command) or self._is_behind_another_epoch(command, now, wall):
             raise ValueError("older than a command already seen")
-        if setpoints and left_s <= 0:
+        # The sooner of the two expiries, so that a sender's wrong date cannot hold the plant.
+        left_s = min(command.ttl_s, MAX_TTL_S, math.inf if wall is None else command.valid_until - wall)
+        if command.setpoints and left_s <= 0:
             raise ValueError("expired on arrival")
-        if self.epoch is not None and epoch != self.epoch:
-            self.retired.add(self.epoch)
-        self.epoch, self.sequence = epoch, sequence
-        self.setpoints, self.deadline, self.cause = setpoints, now + left_s, "released by the sender"
+        self._remember(command, now)
+        self.setpoints, self.deadline, self.cause = command.setpoints, now + left_s, "released by the sender"
+
+    def _is_behind_its_epoch(self, command: Command) -> bool:
+        """A stray with a high number blocks lower ones only for as long as it is valid."""
+        known = self.epochs.get(command.epoch)
+        return known is not None and command.sequence <= known.sequence and command.sent_at <= known.new_after
+
+    def _is_behind_another_epoch(self, command: Command, now: float, wall: float | None) -> bool:
+        last_name = next(reversed(self.epochs), command.epoch)
+        if last_name == command.epoch:
+            return False
+        last, known = self.epochs[last_name], self.epochs.get(command.epoch)
+        if wall is None and known:
+            wall = known.sent_at + now - known.arrived_at  # what this sender's clock says by now
+        if wall is None or command.sent_at > wall + CLOCK_TOLERANCE_S:
+            # Nothing tells whose date is wrong, so the last command's date counts only while it lasts.
+            return now < self.deadline and command.sent_at < last.sent_at
+        # Whatever date the last command bears, it was not sent after it arrived.
+        last_sent_at = min(last.sent_at, math.floor(wall - (now - last.arrived_at)))
+        return command.sent_at <= last_sent_at if known else command.sent_at < last_sent_at
+
+    def _remember(self, command: Command, now: float) -> None:
+        known = self.epochs.pop(command.epoch, None)
+        if known and command.sequence <= known.sequence:
+            sequence, new_after = known.sequence, command.sent_at
+        else:
+            sequence = command.sequence
+            new_after = max(command.valid_until, known.new_after) if known else command.valid_until
+        self.epochs[command.epoch] = Epoch(sequence, new_after, command.sent_at, now)
+        if len(self.epochs) > MAX_EPOCHS:
+            del self.epochs[next(iter(self.epochs))]
 
     def expire(self, now: float) -> None:
         if self.setpoints and now >= self.deadline:
@@ -64,24 +120,22 @@ class Receiver:
         return "remote control: heating {:g} C, cooling {:g} C, ventilation {:g}".format(*self.setpoints)
 
 
-def _setpoints(command: dict[str, Any]) -> Setpoints | None:
-    if command["schema"] != 1:
+def _parsed(message: dict[str, Any]) -> Command:
+    if message["schema"] != 1:
         raise ValueError("unknown schema")
-    if (given := command["setpoints"]) is None:
-        return None
+    ttl_s, until = float(message["ttl_s"]), datetime.fromisoformat(message["valid_until"])
+    if not math.isfinite(ttl_s) or until.tzinfo is None:
+        raise ValueError("unusable expiry")
+    setpoints = None if message["setpoints"] is None else _setpoints(message["setpoints"])
+    return Command(str(message["epoch"]), int(message["sequence"]), setpoints, until.timestamp(), ttl_s)
+
+
+def _setpoints(given: dict[str, Any]) -> Setpoints:
     heating, cooling = float(given["heating_setpoint"]), float(given["cooling_setpoint"])
     ventilation = float(given["ventilation"])
     if not (5 <= heating < cooling <= 40 and 0 <= ventilation <= 1):
         raise ValueError("set-points out of range")
     return heating, cooling, ventilation
-
-
-def _seconds_left(command: dict[str, Any], wall: float | None) -> float:
-    """The sooner of the two expiries, so that a sender's wrong date cannot hold the plant."""
-    ttl_s, until = float(command["ttl_s"]), datetime.fromisoformat(command["valid_until"])
-    if not math.isfinite(ttl_s) or until.tzinfo is None:
-        raise ValueError("unusable expiry")
-    return min(ttl_s, LONGEST_TTL_S, math.inf if wall is None else until.timestamp() - wall)
 
 
 def show(receiver: Receiver) -> None:
@@ -109,23 +163,36 @@ def listen(arguments: argparse.Namespace) -> queue.Queue[mqtt.MQTTMessage]:
     return inbox
 
 
-def serve(inbox: queue.Queue[mqtt.MQTTMessage], has_clock: bool) -> None:
+def serve(inbox: queue.Queue[mqtt.MQTTMessage], has_clock: bool, stopped: Callable[[], bool]) -> None:
+    """However this ends, the plant is handed back, since nothing is left to watch the expiry."""
     receiver = Receiver()
-    show(receiver)
-    while True:
-        before = receiver.setpoints
-        try:
-            message = inbox.get(timeout=0.1)
-            receiver.receive(
-                message.payload, message.retain, time.monotonic(), time.time() if has_clock else None
-            )
-        except queue.Empty:
-            pass
-        except ValueError as error:
-            print(f"ignored a message: {error}", file=sys.stderr, flush=True)
-        receiver.expire(time.monotonic())
-        if receiver.setpoints != before:
-            show(receiver)
+    try:
+        show(receiver)
+        while not stopped():
+            before = receiver.setpoints
+            try:
+                message = inbox.get(timeout=0.1)
+                receiver.receive(
+                    message.payload, message.retain, time.monotonic(), time.time() if has_clock else None
+                )
+            except queue.Empty:
+                pass
+            except ValueError as error:
+                print(f"ignored a message: {error}", file=sys.stderr, flush=True)
+            receiver.expire(time.monotonic())
+            if receiver.setpoints != before:
+                show(receiver)
+    finally:
+        show(Receiver(cause="the receiver stopped"))
+
+
+def catch_stop_signals() -> Callable[[], bool]:
+    """A signal is only noted, so that it never cuts a write to the plant short."""
+    caught: list[int] = []
+    for number in STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _frame: caught.append(number))
+    return lambda: bool(caught)
 
 
 def main() -> None:
@@ -142,8 +209,7 @@ def main() -> None:
         inbox = listen(arguments)
     except (OSError, ValueError) as error:
         parser.error(f"check --host, --port and --ca-file: {error}")
-    with contextlib.suppress(KeyboardInterrupt):
-        serve(inbox, not arguments.no_clock)
+    serve(inbox, not arguments.no_clock, catch_stop_signals())
 
 
 if __name__ == "__main__":

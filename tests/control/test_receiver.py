@@ -1,10 +1,13 @@
 import json
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from paho.mqtt.publish import single
 
 from deploy.receiver import Receiver
@@ -12,6 +15,7 @@ from edge_agent.sensing.times import iso
 from tests.servers import wait_for
 
 NOW, TOPIC = 1_783_944_000, "stations/qinghe/hall/command"
+SCRIPT = Path(__file__).parents[2] / "deploy/receiver.py"
 SETPOINTS = {"heating_setpoint": 18, "cooling_setpoint": 26, "ventilation": 0.4}
 
 
@@ -69,15 +73,88 @@ def test_a_release_is_obeyed_and_a_new_epoch_may_count_from_the_start():
     assert receiver.setpoints
 
 
+def deliver(receiver, has_clock, at_s, epoch, sequence, sent_s=None):
+    """Whether a command is obeyed that arrives `at_s` after NOW. By default it was sent at that time."""
+    payload = command(sequence, NOW + 900 + (at_s if sent_s is None else sent_s), epoch=epoch)
+    receiver.expire(at_s)
+    try:
+        receiver.receive(payload, False, at_s, NOW + at_s if has_clock else None)
+    except ValueError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("has_clock", [True, False])
+@pytest.mark.parametrize("stray_sent_s", [100, 10**8])
+@pytest.mark.parametrize("strays", [1, 1_000])
+def test_strays_of_other_epochs_do_not_lock_the_gateway_out(has_clock, stray_sent_s, strays):
+    receiver = Receiver()
+    assert deliver(receiver, has_clock, 0, "gateway", 5)
+    for number in range(strays):
+        assert deliver(receiver, has_clock, 100, f"stray {number}", 1, stray_sent_s)
+    assert not deliver(receiver, has_clock, 101, "gateway", 5, sent_s=0)
+    obeyed = [deliver(receiver, has_clock, 300 * step, "gateway", 5 + step) for step in range(1, 6)]
+    # With no clock and no memory of the gateway, nothing shows that the stray's date is the wrong one.
+    waits = 3 if (has_clock, stray_sent_s, strays) == (False, 10**8, 1_000) else 0
+    assert obeyed == [False] * waits + [True] * (5 - waits)
+    assert not deliver(receiver, has_clock, 1_501, f"stray {strays - 1}", 1, stray_sent_s)
+    assert len(repr(receiver)) < 3_000
+
+
+@pytest.mark.parametrize("has_clock", [True, False])
+def test_a_stray_with_a_high_number_blocks_the_gateway_only_while_it_is_valid(has_clock):
+    receiver = Receiver()
+    assert deliver(receiver, has_clock, 100, "gateway", 99_999)
+    obeyed = [deliver(receiver, has_clock, 300 * step, "gateway", step) for step in range(1, 6)]
+    assert obeyed == [False, False, False, True, True]
+    for sequence, sent_s in ((99_999, 100), (4, 1_200), (5, 1_500)):
+        assert not deliver(receiver, has_clock, 1_501, "gateway", sequence, sent_s)
+
+
+@given(st.booleans(), st.lists(st.tuples(st.sampled_from("abc"), st.booleans(), st.integers(0)), max_size=30))
+def test_live_commands_are_obeyed_and_replayed_or_late_ones_never(has_clock, events):
+    """A command is sent each minute. Some are held up, and after each live one an earlier one comes."""
+    receiver, sent = Receiver(), []
+    for number, (epoch, held_up, choice) in enumerate(events):
+        sent.append((epoch, number, 60 * number))
+        if not held_up:
+            assert deliver(receiver, has_clock, 60 * number, epoch, number)
+            assert not deliver(receiver, has_clock, 60 * number + 30, *sent[choice % len(sent)])
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_a_stopped_receiver_hands_the_plant_back(mosquitto, tmp_path, stop):
+    def obeys():
+        single(TOPIC, command(1, time.time() + 900), hostname="127.0.0.1", port=mosquitto.port)
+        return "remote control" in log.read_text()
+
+    log = tmp_path / "log"
+    with log.open("w") as out:
+        process = subprocess.Popen(
+            [sys.executable, SCRIPT, TOPIC, "--port", str(mosquitto.port)],
+            stdout=out,
+            preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # the tests may run under nohup
+        )
+    try:
+        wait_for(obeys, "remote control")
+        process.send_signal(stop)
+        process.wait(30)
+    finally:
+        process.kill()
+        process.wait()
+    assert log.read_text().splitlines()[-1] == "local control: the receiver stopped"
+    assert process.returncode == 0
+
+
 def test_on_a_broker_it_ignores_a_retained_command_and_returns_to_local_control(mosquitto, tmp_path):
     def send(payload, retain=False):
         single(TOPIC, payload, qos=1, retain=retain, hostname="127.0.0.1", port=mosquitto.port)
 
     send(command(1, time.time() + 900), retain=True)
-    script, log = Path(__file__).parents[2] / "deploy/receiver.py", tmp_path / "log"
+    log = tmp_path / "log"
     with log.open("w") as out:
         process = subprocess.Popen(
-            [sys.executable, script, TOPIC, "--port", str(mosquitto.port)], stdout=out, stderr=out
+            [sys.executable, SCRIPT, TOPIC, "--port", str(mosquitto.port)], stdout=out, stderr=out
         )
     try:
         wait_for(lambda: "retained" in log.read_text(), "the retained message")
