@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from edge_agent.forecasting.calendar import Calendar
+from edge_agent.forecasting.manifest import Manifest
 from tests.synthetic import synthetic_history
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -38,3 +39,13 @@ def small_bundle(step_s=300, method="cascade"):
             history = synthetic_history(1_440 * step_s / 86_400, step_s)
             fit_bundle(history, folder, Calendar(), method=method, effort=0.05)
     return folder
+
+
+def serve_model(folder, model):
+    """Write a bundle with this zone model to `folder`, and return the config's line for it."""
+    shutil.copytree(small_bundle(), folder / "model")
+    path = folder / "model/manifest.json"
+    manifest = Manifest.model_validate_json(path.read_bytes())
+    manifest = manifest.model_copy(update={"zone_model": model.model_dump(mode="json")})
+    path.write_text(manifest.model_copy(update={"version": manifest.own_version}).model_dump_json())
+    return 'bundle = "model"'

@@ -45,6 +45,14 @@ ALERTS = (
     Alert(
         "backlog", "Backlog", 'max("backlog")', "gt", 500, "points had to wait; check the link to InfluxDB"
     ),
+    Alert(
+        "alarm",
+        "Alarm at the gateway",
+        'last("alarm_count")',
+        "gt",
+        0.5,
+        "the air, a sensor or the plant needs attention; the zone's dashboard has the alarm's text",
+    ),
     Alert("demoted", "Demoted model", 'last("demoted")', "gt", 0.5, "a baseline forecasts; retrain the zone"),
 )
 

@@ -1,17 +1,18 @@
 """One cycle's control: plan, apply the hard limits, and decide whether to command the plant."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from edge_agent.control import limits, sensors
+from edge_agent.control import air_alarms, limits, occupancy, sensors
+from edge_agent.control.air_guard import guard_air
 from edge_agent.control.balances import mass_reach
 from edge_agent.control.linear import Unsolved
 from edge_agent.control.modes import TRANSITIONS, Event, Mode
 from edge_agent.control.planner import Memory, optimise
 from edge_agent.control.rule import follow_rule
-from edge_agent.control.schedule import schedule
+from edge_agent.control.schedule import Timetable
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.control.settings import ControlSettings
 from edge_agent.control.situation import situation
@@ -27,6 +28,8 @@ __all__ = ["ControlState", "Decision", "Setpoint", "decide", "release", "window_
 RULE_STEPS = 288
 BINDING_S = 3600  # for this long, the last command is where the next one moves from
 ALARM_STEPS = 3
+FALLBACK_ALARM_S, FALLBACK_ALARM_STEPS = 1800, 6  # whichever is sooner
+DOUBTED_CO2 = "the CO2 sensor does not answer the counted crowd, so fresh air is fixed; check the sensor"
 
 
 class ControlState(Strict):
@@ -39,6 +42,12 @@ class ControlState(Strict):
     disobeyed_steps: int = 0
     spent_changes: float = 0  # of temperature set-points, less those earned back with time
     memory: Memory | None = None
+    occupied_until: int = 0  # people are in the zone outside its hours
+    co2_doubted: bool = False
+    air_alarms: tuple[str, ...] = ()
+    fallback_steps: int = 0  # for which the rule has stood in for the optimiser
+    sensors: str = ""  # a digest of the sensor entries, and when they took effect
+    sensors_since: int = 0
 
 
 @dataclass(frozen=True)
@@ -70,37 +79,68 @@ def decide(
     hold: str | None = None,
     expected_passengers: Floats | None = None,
 ) -> tuple[Decision, ControlState]:
-    fresh = sensors.fresh_values(window, settings.limits.stale_steps)
-    cause = hold or sensors.stale_cause(window, fresh)
+    measured = sensors.fresh_values(window, settings.limits.stale_steps)
+    stale = sensors.stale_cause(window, measured, min(state.sensors_since, window.end))
+    cause = hold or stale
     event = Event.ADVISE if settings.mode == "shadow" else Event.HELD if cause else Event.READY
     mode = TRANSITIONS[state.mode][event]
-    previous = _starting_point(state, mode, window, fresh)
+    previous = _starting_point(state, mode, window, measured)
+    doubted = sensors.co2_ignores_crowd(window, state.co2_doubted)
+    fresh = {name: value for name, value in measured.items() if not (doubted and name == "co2")}
+
+    timetable = Timetable(settings, calendar)
+    until = occupancy.occupied_until(timetable, window, fresh, state.occupied_until)
+    spans = occupancy.expected_spans(expected_passengers, window.end, window.step_s)
+    spans += [(window.end - window.step_s, until)] if until > window.end else []
+    timetable = replace(timetable, occupied=tuple(spans))
 
     wanted, planner, memory = None, "rule", state.memory
     if model and window.step_s >= SHORTEST_STEP_S:
         try:
-            now = situation(settings, calendar, model, window, forecast, expected_passengers)
+            if doubted:
+                raise Unsolved("the CO2 sensor is doubted")
+            now = situation(timetable, model, window, forecast, expected_passengers)
             solution, memory = optimise(now, memory, in_control=state.mode is not Mode.SHADOW)
             wanted = steer(now, solution, forecast.times, previous, state.spent_changes)
             planner = "optimiser"
-        except (Unsolved, ArithmeticError, ValueError) as failure:
-            planner = f"rule: {failure if isinstance(failure, Unsolved) else 'the model gave no number'}"
-    wanted = wanted or follow_rule(settings, calendar, window, fresh, forecast, expected_passengers, previous)
-    hours = schedule(settings, calendar, np.array(forecast.times, dtype=np.int64), forecast.step_s)
-    plan = limits.enforce(settings.limits, limits.allowed(settings.limits, hours), wanted, previous)
+        except Unsolved as failure:
+            planner = f"rule: {failure}"
+    wanted = wanted or follow_rule(timetable, window, fresh, forecast, expected_passengers, previous)
+    hours = timetable.schedule(np.array(forecast.times, dtype=np.int64), forecast.step_s)
+    plan = limits.enforce(settings.limits, limits.allowed(settings.limits, hours, fresh), wanted, previous)
+    plan[0] = guard_air(plan[0], measured.get("co2"), settings.limits.co2_ppm)
 
     command = plan[0] if mode is Mode.ACTIVE else None
-    disobeyed = _disobeyed_steps(state, window) if command else 0
-    alarms = ("the read-back differs from the command",) if disobeyed >= ALARM_STEPS else ()
-    after = ControlState(
-        mode=mode,
-        command=command or state.command,
-        advice=None if command else plan[0],
-        disobeyed_steps=disobeyed,
-        spent_changes=spend_changes(settings.limits, state.spent_changes, previous, plan[0], window.step_s),
-        memory=memory,
+    after = state.model_copy(
+        update={
+            "mode": mode,
+            "command": command or state.command,
+            "advice": None if command else plan[0],
+            "disobeyed_steps": _disobeyed_steps(state, window) if command else 0,
+            "spent_changes": spend_changes(
+                settings.limits, state.spent_changes, previous, plan[0], window.step_s
+            ),
+            "memory": memory,
+            "occupied_until": until,
+            "co2_doubted": doubted,
+            "air_alarms": tuple(air_alarms.air_alarms(timetable, window, measured, state.air_alarms)),
+            "fallback_steps": (state.fallback_steps + 1) * planner.startswith("rule: "),
+        }
     )
+    alarms = _alarms(after, stale, planner, window.step_s)
     return Decision(plan, command, cause or plan[0].reason, planner, alarms, mode), after
+
+
+def _alarms(state: ControlState, stale: str | None, planner: str, step_s: int) -> tuple[str, ...]:
+    lasting = state.fallback_steps >= min(FALLBACK_ALARM_STEPS, max(FALLBACK_ALARM_S // step_s, 2))
+    alarms = (
+        stale,
+        *(air_alarms.TEXTS[kind] for kind in state.air_alarms),
+        state.co2_doubted and DOUBTED_CO2,
+        state.disobeyed_steps >= ALARM_STEPS and "the read-back differs from the command",
+        lasting and f"the rule plans in place of the optimiser: {planner.removeprefix('rule: ')}",
+    )
+    return tuple(alarm for alarm in alarms if isinstance(alarm, str))
 
 
 def _starting_point(

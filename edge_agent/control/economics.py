@@ -140,6 +140,8 @@ class Economics:
         mass = programme.variable((-np.inf, np.inf, 0))
         outward = heat.envelope_kw_per_k + heat.air_kwh_per_k * self.exchange
         vented = heat.air_kwh_per_k * self.model.air.changes * (self.temperatures - outdoor)
+        # Air that is too damp for free cooling earns no credit for being cool.
+        vented = np.where(now.may_free_cool(self.temperatures), vented, np.minimum(vented, 0))
         flows: Terms = [(temperature, outward + heat.mass_kw_per_k), (mass, -heat.mass_kw_per_k)]
         flows += [(ventilation, vented), (heating, -1), (cooling, 1), (shortfall, 1)]
         gains = now.outlook.heat_load + outward * outdoor + vented * self.airflows

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.control.schedule import Schedule, prices, schedule
-from edge_agent.control.settings import ControlSettings
-from edge_agent.forecasting.calendar import DAY_S, Calendar
+from edge_agent.control.schedule import Schedule, Timetable, prices
+from edge_agent.forecasting.calendar import DAY_S
 from edge_agent.sensing.window import Floats, Ints
 
 LOOK_AHEAD_S = 2 * DAY_S  # the second day gives a value to the heat stored at the end of the first
@@ -33,10 +32,11 @@ class Horizon:
         return np.repeat(blocks, np.diff(self.cuts, append=self.times.size))
 
 
-def horizon(settings: ControlSettings, calendar: Calendar, now: int, step_s: int) -> Horizon:
+def horizon(timetable: Timetable, now: int, step_s: int) -> Horizon:
     """The step before opening counts as open, so that the zone is ready when the doors are."""
     times = np.arange(now, now + LOOK_AHEAD_S, step_s, dtype=np.int64)
-    steps = schedule(settings, calendar, times, step_s + min(step_s, RUN_UP_S))
+    settings, calendar = timetable.settings, timetable.calendar
+    steps = timetable.schedule(times, step_s + min(step_s, RUN_UP_S))
     price, lead = prices(settings.tariff, calendar, times), times - now
     facts = np.column_stack([price, steps.is_open, steps.band, steps.may_heat, steps.may_cool])
     cut = np.abs(np.diff(facts, axis=0, prepend=0)).sum(axis=1) > 0

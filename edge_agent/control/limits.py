@@ -1,13 +1,19 @@
 """Hard limits, applied last to whatever a planner proposes.
 
-In order of rank: the range and the gap, the rate of change, a lockout, the band in force, the deadband.
+In order of rank: the range and the gap, the rate of change, a lockout, the band in force,
+how far heat or cold may be stored, frost, the deadband.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from edge_agent.control.outdoor_air import condensation_floor_c, frost_ceiling
+from edge_agent.control.rule import CO2_RAMP_PPM
 from edge_agent.control.schedule import Schedule
+from edge_agent.control.sensors import humidity_ratios
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.control.settings import Limits
 
@@ -25,14 +31,33 @@ class Allowed:
     cooling: Interval
     may_heat: bool
     may_cool: bool
+    storing: Interval  # the coldest that the plant may make the zone, and the warmest
+    ventilation_max: float
 
 
-def allowed(limits: Limits, schedule: Schedule) -> list[Allowed]:
+def allowed(limits: Limits, schedule: Schedule, fresh: Mapping[str, float]) -> list[Allowed]:
+    """Heat and cold are stored as far as the open band's far edge, unless a range is set."""
+    low, high = schedule.open_band.T
+    dry = np.minimum(condensation_floor_c(*humidity_ratios(fresh)), high)
+    coldest = np.maximum(limits.cooling_range[0] if limits.cooling_range else low, dry)
+    warmest = np.full(high.size, limits.heating_range[1]) if limits.heating_range else high
+    storing, frost = np.column_stack([coldest, warmest]), _frost_limit(limits, fresh)
     columns = (schedule.is_open, schedule.band, schedule.closed_band, schedule.may_heat, schedule.may_cool)
-    return [
-        Allowed(is_open, band, limits.heating_range or closed, limits.cooling_range or closed, *lockouts)
-        for is_open, band, closed, *lockouts in zip(*(column.tolist() for column in columns), strict=True)
-    ]
+    steps = []
+    for row in zip(*(column.tolist() for column in (*columns, storing)), strict=True):
+        is_open, band, closed, may_heat, may_cool, reach = row
+        heating, cooling = limits.heating_range or closed, limits.cooling_range or closed
+        steps.append(Allowed(is_open, band, heating, cooling, may_heat, may_cool, reach, frost))
+    return steps
+
+
+def _frost_limit(limits: Limits, fresh: Mapping[str, float]) -> float:
+    """In frost, fresh air beyond the mixed-air ceiling is taken only as far as CO2 asks for it."""
+    outdoor, zone = (np.array(fresh.get(name, math.nan)) for name in ("outdoor_temperature", "temperature"))
+    needed = limits.ventilation_without_co2
+    if "co2" in fresh:
+        needed = (fresh["co2"] - limits.co2_ppm + CO2_RAMP_PPM) / CO2_RAMP_PPM
+    return round(clip(max(float(frost_ceiling(outdoor, zone)), needed), (0, 1)), 2)
 
 
 def enforce(
@@ -72,12 +97,13 @@ def _temperatures(limits: Limits, step: Allowed, wanted: Setpoint, previous: Set
     heating = _within((-math.inf, cooling[1] - gap), _within(_reach(last_heating, rate), heating))
     # Cooling to the band's foot pushes heating below it by the gap, and the same holds at the top.
     cools_to = wanted.cooling_setpoint if step.may_cool and math.isfinite(wanted.cooling_setpoint) else high
-    foot = clip(cools_to - gap, (low - gap, low))
-    heating = _within((foot, high) if step.may_heat else (-math.inf, -math.inf), heating)
+    coldest, warmest = step.storing
+    foot = clip(max(cools_to, coldest) - gap, (low - gap, low))
+    heating = _within((foot, min(high, warmest)) if step.may_heat else (-math.inf, -math.inf), heating)
     heat = _settle(wanted.heating_setpoint, last_heating, heating, heating[0], limits.deadband_k)
 
     cooling = _within(cooling, _within((heat + gap, math.inf), step.cooling))
-    cooling = _within((low, high) if step.may_cool else (math.inf, math.inf), cooling)
+    cooling = _within((max(low, coldest), high) if step.may_cool else (math.inf, math.inf), cooling)
     return heat, _settle(wanted.cooling_setpoint, last_cooling, cooling, cooling[1], limits.deadband_k)
 
 
@@ -85,7 +111,9 @@ def _ventilation(limits: Limits, step: Allowed, wanted: Setpoint, previous: Setp
     floor = limits.min_ventilation if step.is_open else 0.0
     safe = max(floor, limits.ventilation_without_co2) if step.is_open else 0.0
     last = previous.ventilation if previous else None
-    return _settle(wanted.ventilation, last, (floor, 1.0), safe, limits.deadband_ventilation)
+    return _settle(
+        wanted.ventilation, last, (floor, max(floor, step.ventilation_max)), safe, limits.deadband_ventilation
+    )
 
 
 def _reason(limits: Limits, wanted: Setpoint, previous: Setpoint | None, granted: Interval) -> str:

@@ -1,7 +1,5 @@
 """Water in air at sea-level pressure, by the Magnus formula. Water is in grams a kilogram of dry air."""
 
-import math
-
 import numpy as np
 
 from edge_agent.sensing.window import Floats
@@ -16,7 +14,16 @@ def water(temperature: Floats | float, humidity: Floats | float = 100.0) -> Floa
     return np.asarray(622 * vapour_hpa / (PRESSURE_HPA - vapour_hpa))
 
 
+def dew_points(grams: Floats) -> Floats:
+    grams = np.maximum(grams, 0.01)
+    magnus = np.log(grams * PRESSURE_HPA / (622 + grams) / 6.112)
+    return np.asarray(243.12 * magnus / (17.62 - magnus))
+
+
 def dew_point(grams: float) -> float:
-    vapour_hpa = max(grams, 0.01) * PRESSURE_HPA / (622 + max(grams, 0.01))
-    magnus = math.log(vapour_hpa / 6.112)
-    return 243.12 * magnus / (17.62 - magnus)
+    return float(dew_points(np.array(grams)))
+
+
+def enthalpy(temperature: Floats, grams: Floats) -> Floats:
+    """In kJ a kilogram of dry air."""
+    return 1.006 * temperature + grams / 1000 * (2501 + 1.86 * temperature)

@@ -36,7 +36,9 @@ def settle(now: Situation, account: Account | None) -> Account:
     if time - account.time != step_s:
         return Account(time=time, twin=now.hall._replace(mass=account.twin.mass), debt_kh=account.debt_kh)
     # The load of the moment holds the model's error about storing, which cancels only over a day.
-    load = now.recent.usual_heat[-1] + np.mean(now.recent.inputs.window["heat_load"] - now.recent.usual_heat)
+    load = now.recent.usual_heat[-1] + np.nanmean(
+        now.recent.inputs.window["heat_load"] - now.recent.usual_heat
+    )
     block = now.blocks[0]._replace(heat_load=float(load))
     twin = advance(now.model, account.twin, block, _rule_ventilation(now, 0, account.twin, block), 0).hall
     limit = now.settings.limits.dew_point_c

@@ -28,6 +28,7 @@ class Outlook:
 
     outdoor: Floats
     outdoor_water: Floats
+    sensed_outdoor_water: Floats  # whatever the model covers; NaN with no sensor
     outdoor_dust: Floats
     heat_load: Floats
     crowd: Floats
@@ -61,14 +62,15 @@ def outlook(
         announced = _announced(model.co2, crowd, expected, window.step_s)
     heat_load = _heat_load(model.heat.crowd_kw, window, forecast, profiles, crowd, announced)
     crowd, outdoor = horizon.mean(crowd + announced), weather("outdoor_temperature")
-    outdoor_water = np.zeros(outdoor.size)
-    if model.moisture:
+    outdoor_water = np.full(outdoor.size, np.nan)
+    if np.isfinite(balances.inputs.outdoor_water[-1]):
         near = _median(forecast, "outdoor_humidity")
         near = None if near is None else water(outdoor[: near.size], near)
         past = water(window["outdoor_temperature"], window["outdoor_humidity"])
         outdoor_water = profiles.extend(past, near, WEATHER_FADE_H, profiles.by_age).clip(0)
     return Outlook(
         horizon.mean(outdoor),
+        horizon.mean(outdoor_water) if model.moisture else np.zeros(crowd.size),
         horizon.mean(outdoor_water),
         horizon.mean(np.nan_to_num(weather("outdoor_pm25")).clip(0)),
         horizon.mean(heat_load),

@@ -45,6 +45,7 @@ def _for_air(now: Situation, solution: Solution, block: int) -> str | None:
     if solution.dusty[soon].max() > -0.01 and not smog:
         return "flushing dust with cleaner outdoor air"
     cooler = ahead.outdoor[block] < solution.temperature[block] - 1
+    cooler &= now.may_free_cool(solution.temperature)[block]
     warm_later = (solution.temperature[block:] > now.band[block:, 1] - 0.1).any()
     if cooler and warm_later and solution.working[block] <= 0:
         return "free cooling"

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from edge_agent.control.outdoor_air import suits_free_cooling
 from edge_agent.control.presets import OUTDOOR_CO2_PPM, PERSON_CO2_M3H, USUAL_DWELL_H
-from edge_agent.control.schedule import is_open, schedule
+from edge_agent.control.schedule import Timetable
+from edge_agent.control.sensors import humidity_ratios
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.control.settings import ControlSettings
-from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.sensing.window import Floats, Window
 
@@ -21,7 +22,6 @@ CO2_RAMP_PPM = 200.0  # as in ASHRAE Guideline 36
 LEAD_S = 900  # how far ahead fresh air answers the forecast
 START_S = 3600  # how long before opening the plant starts
 FREE_COOLING_LIFT_K = 4.0  # outdoor air must be this much below the band's top
-FREE_COOLING_BELOW_C = 20.0  # and cool enough not to bring in a latent load
 FREE_COOLING_RAMP_K = 1.5
 FREE_COOLING_MOST = 0.7  # beyond this the fan costs more than it saves
 DUST_RAMP = 0.2  # flushing starts this share below a dust limit
@@ -30,8 +30,7 @@ CROWD_RATIO = 1.5  # expected entries this far above the recent peak are a crowd
 
 
 def follow_rule(
-    settings: ControlSettings,
-    calendar: Calendar,
+    timetable: Timetable,
     window: Window,
     fresh: Mapping[str, float],
     forecast: Forecast,
@@ -39,14 +38,14 @@ def follow_rule(
     previous: Setpoint | None,
 ) -> list[Setpoint]:
     times = np.array(forecast.times, dtype=np.int64)
-    hours = schedule(settings, calendar, times, forecast.step_s)
-    running = is_open(settings.hours, calendar, times, forecast.step_s + START_S)
+    settings, hours = timetable.settings, timetable.schedule(times, forecast.step_s)
+    running = timetable.is_open(times, forecast.step_s + START_S)
     band = np.where(running[:, None], hours.open_band, hours.closed_band)
     ahead = {name: _ahead(name, fresh, forecast) for name in WATCHED}
     demands = {
         "minimum fresh air": np.full(times.size, settings.limits.min_ventilation),
         **_for_co2(settings, fresh, ahead["co2"]),
-        **_for_dust_and_heat(settings, ahead, band[:, 1]),
+        **_for_dust_and_heat(settings, fresh, ahead, band[:, 1]),
         FOR_CROWD: _lingering(
             _for_crowd(settings, window, forecast, expected_passengers), previous, window.step_s
         ),
@@ -85,13 +84,16 @@ def _for_co2(settings: ControlSettings, fresh: Mapping[str, float], co2: Floats)
 
 
 def _for_dust_and_heat(
-    settings: ControlSettings, ahead: Mapping[str, Floats], top: Floats
+    settings: ControlSettings, fresh: Mapping[str, float], ahead: Mapping[str, Floats], top: Floats
 ) -> dict[str, Floats]:
     """Outdoor air is used for these only where it helps. Comparisons with no reading are false."""
     limits = settings.limits
     dust = np.fmax(ahead["pm25"] / limits.pm25, ahead["pm10"] / limits.pm10)
     cleaner = ahead["outdoor_pm25"] < np.fmin(ahead["pm25"], limits.pm25)
-    cool = ahead["outdoor_temperature"] < np.minimum(FREE_COOLING_BELOW_C, top - FREE_COOLING_LIFT_K)
+    outdoor = ahead["outdoor_temperature"]
+    outdoor_water, zone_water = humidity_ratios(fresh)
+    cool = outdoor < top - FREE_COOLING_LIFT_K
+    cool &= suits_free_cooling(outdoor, outdoor_water, ahead["temperature"], zone_water, limits.dew_point_c)
     smog = (ahead["outdoor_pm25"] > limits.pm25) & ~(dust < 1 - DUST_RAMP)
     warmth = np.minimum(1, 1 + (ahead["temperature"] - top) / FREE_COOLING_RAMP_K)
     return {

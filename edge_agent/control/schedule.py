@@ -6,11 +6,12 @@ from datetime import timedelta
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.control.settings import Bands, ControlSettings, Hours, Tariff
+from edge_agent.control.settings import Bands, ControlSettings, Tariff
 from edge_agent.forecasting.calendar import DAY_S, EPOCH, Calendar
 from edge_agent.sensing.window import Floats, Ints
 
 Flags = NDArray[np.bool_]
+Span = tuple[int, int]  # start and end, in Unix seconds
 
 
 @dataclass(frozen=True)
@@ -31,25 +32,34 @@ class Schedule:
         return Schedule(*(column[steps] for column in vars(self).values()))
 
 
-def schedule(settings: ControlSettings, calendar: Calendar, times: Ints, length_s: int) -> Schedule:
-    """A step counts as open if the zone is open for any part of it."""
-    local = calendar.local(times)
-    days, index = np.unique(local // DAY_S, return_inverse=True)
-    seasons = np.array([_season(settings.bands, day) for day in days.tolist()])[index]
-    opened = is_open(settings.hours, calendar, times, length_s)
-    return Schedule(opened, seasons[:, 0:2], seasons[:, 2:4], seasons[:, 4] > 0, seasons[:, 5] > 0)
+@dataclass(frozen=True)
+class Timetable:
+    """When a zone is open, and to which band: its configured hours, and spans in which it is occupied."""
 
+    settings: ControlSettings
+    calendar: Calendar
+    occupied: tuple[Span, ...] = ()
 
-def is_open(hours: Hours, calendar: Calendar, times: Ints, length_s: int) -> Flags:
-    """Whether the zone is open at any moment within `length_s` of each time."""
-    local = calendar.local(times)
-    days = np.arange(local.min() // DAY_S - 1, (local.max() + length_s) // DAY_S + 1)
-    opened = np.zeros(times.shape, bool)
-    kinds = zip(days.tolist(), calendar.weekday(days).tolist(), calendar.is_holiday(days), strict=True)
-    for day, weekday, holiday in kinds:
-        for start, end in hours.spans(weekday, holiday):
-            opened |= (local + length_s > day * DAY_S + start * 60) & (local < day * DAY_S + end * 60)
-    return opened
+    def schedule(self, times: Ints, length_s: int) -> Schedule:
+        """A step counts as open if the zone is open for any part of it."""
+        days, index = np.unique(self.calendar.local(times) // DAY_S, return_inverse=True)
+        seasons = np.array([_season(self.settings.bands, day) for day in days.tolist()])[index]
+        opened = self.is_open(times, length_s)
+        return Schedule(opened, seasons[:, 0:2], seasons[:, 2:4], seasons[:, 4] > 0, seasons[:, 5] > 0)
+
+    def is_open(self, times: Ints, length_s: int) -> Flags:
+        """Whether the zone is open at any moment within `length_s` of each time."""
+        calendar = self.calendar
+        local = calendar.local(times)
+        days = np.arange(local.min() // DAY_S - 1, (local.max() + length_s) // DAY_S + 1)
+        opened = np.zeros(times.shape, bool)
+        kinds = zip(days.tolist(), calendar.weekday(days).tolist(), calendar.is_holiday(days), strict=True)
+        for day, weekday, holiday in kinds:
+            for start, end in self.settings.hours.spans(weekday, holiday):
+                opened |= (local + length_s > day * DAY_S + start * 60) & (local < day * DAY_S + end * 60)
+        for start, end in self.occupied:
+            opened |= (times + length_s > start) & (times < end)
+        return opened
 
 
 def prices(tariff: Tariff, calendar: Calendar, times: Ints) -> Floats:

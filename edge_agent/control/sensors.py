@@ -1,15 +1,22 @@
 """What control reads from the end of the window: fresh values, stale sensors, the read-back."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
+from edge_agent.control.moist_air import water
+from edge_agent.control.presets import OUTDOOR_CO2_PPM
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.sensing.channels import READ_BACK
-from edge_agent.sensing.window import Window
+from edge_agent.sensing.window import Floats, Window
 
 LONGEST_SILENCE_S = 1800  # however long the steps are
+GONE_AFTER_S = 86_400  # a CO2 sensor that is silent for this long is no longer waited for
 FAULTY_CO2_PPM = 300  # less than any outdoor air holds
+FLAT_S = 3600  # CO2 must answer a crowd within this time
+FLAT_PPM, ALIVE_PPM = 25.0, 80.0  # above the sensor's level in an empty zone
+CROWD_ENTRIES_PER_H, CROWD_OCCUPANTS = 200, 50
 READ_BACK_TOLERANCE = (0.6, 0.6, 0.1)  # controllers commonly round to half a kelvin
 
 
@@ -24,9 +31,39 @@ def fresh_values(window: Window, stale_steps: int) -> dict[str, float]:
     return fresh
 
 
-def stale_cause(window: Window, fresh: dict[str, float]) -> str | None:
-    """Control needs the temperature, and CO2 where the zone has been measuring it."""
-    needed = ("temperature", "co2") if window.has("co2") else ("temperature",)
+def humidity_ratios(fresh: Mapping[str, float]) -> tuple[Floats, Floats]:
+    """Of outdoor air and of the zone's, NaN where a sensor is missing."""
+    outdoor, zone = (
+        water(fresh.get(f"{place}temperature", math.nan), fresh.get(f"{place}humidity", math.nan))
+        for place in ("outdoor_", "")
+    )
+    return outdoor, zone
+
+
+def co2_ignores_crowd(window: Window, doubted: bool) -> bool:
+    """Whether the CO2 sensor has stayed at an empty zone's level, or at one value, through a counted crowd.
+
+    Once it is `doubted`, it stays so until it shows life: the crowd's leaving proves nothing.
+    """
+    day, hour = (window.tail(max(span_s // window.step_s, 2)) for span_s in (86_400, FLAT_S))
+    co2 = hour["co2"][hour["co2"] >= FAULTY_CO2_PPM]
+    if co2.size < max(hour.steps // 2, 2):
+        return doubted and co2.size > 0
+    empty_ppm = min(float(np.nanquantile(day["co2"], 0.2)), OUTDOOR_CO2_PPM + ALIVE_PPM)
+    longer = window.tail(2 * hour.steps)["co2"]
+    frozen = np.isfinite(longer).sum() > 1.5 * hour.steps and np.nanmin(longer) == np.nanmax(longer)
+    if doubted:
+        return bool(frozen or np.median(co2[-3:]) < empty_ppm + ALIVE_PPM)
+    entries_per_h, occupants = hour["passengers"] * 3600 / window.step_s, hour["occupancy"]
+    crowded = np.mean((entries_per_h >= CROWD_ENTRIES_PER_H) | (occupants >= CROWD_OCCUPANTS)) >= 0.75
+    flat = np.mean(co2) < empty_ppm + FLAT_PPM and np.mean(co2[co2.size // 2 :]) < empty_ppm + FLAT_PPM
+    return bool(crowded and (frozen or flat))
+
+
+def stale_cause(window: Window, fresh: Mapping[str, float], configured_at: int) -> str | None:
+    """Control needs the temperature, and CO2 if it has lately been measured under the present config."""
+    lately = window.between(max(configured_at, window.end - GONE_AFTER_S), window.end)
+    needed = ("temperature", "co2") if lately.has("co2") else ("temperature",)
     stale = [name for name in needed if name not in fresh]
     return f"stale sensors: {', '.join(stale)}" if stale else None
 

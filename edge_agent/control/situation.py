@@ -9,10 +9,12 @@ from edge_agent.control.balances import Balances, Inputs, mass_reach
 from edge_agent.control.dynamics import Block, Hall
 from edge_agent.control.horizon import Horizon, horizon
 from edge_agent.control.linear import Unsolved
+from edge_agent.control.outdoor_air import condensation_floor_c, suits_free_cooling
 from edge_agent.control.outlook import Outlook, outlook
+from edge_agent.control.schedule import Flags, Timetable
 from edge_agent.control.settings import ControlSettings
 from edge_agent.control.zone_model import DustName, ZoneModel
-from edge_agent.forecasting.calendar import DAY_S, Calendar
+from edge_agent.forecasting.calendar import DAY_S
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.sensing.window import Floats, Window
 
@@ -55,9 +57,18 @@ class Situation:
         coldest = np.maximum(
             high - depth, np.minimum(self.model.machines.coil_c + ABOVE_COIL_K, hours.open_band[:, 0])
         )
-        coldest = coldest.clip(min=(limits.cooling_range or (0,))[0])
-        warmest = (low + depth).clip(max=(limits.heating_range or (0, np.inf))[1])
+        dry = condensation_floor_c(self.outlook.sensed_outdoor_water, self.recent.inputs.water[-1:])
+        coldest = np.maximum(coldest, np.minimum(dry, hours.open_band[:, 1]))
+        coldest = coldest.clip(min=limits.cooling_range[0] if limits.cooling_range else hours.open_band[:, 0])
+        warmest = low + depth
+        warmest = warmest.clip(max=limits.heating_range[1] if limits.heating_range else hours.open_band[:, 1])
         return coldest.clip(low, high), warmest.clip(low, high)
+
+    def may_free_cool(self, temperatures: Floats) -> Flags:
+        """For each block, with the zone at these temperatures and at its present humidity."""
+        ahead, dew_point_c = self.outlook, self.settings.limits.dew_point_c
+        humid = self.recent.inputs.water[-1:]
+        return suits_free_cooling(ahead.outdoor, ahead.sensed_outdoor_water, temperatures, humid, dew_point_c)
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -79,8 +90,7 @@ class Situation:
 
 
 def situation(
-    settings: ControlSettings,
-    calendar: Calendar,
+    timetable: Timetable,
     model: ZoneModel,
     window: Window,
     forecast: Forecast,
@@ -97,9 +107,16 @@ def situation(
         float(recent.co2_level(model.co2)[-1]) - model.co2.outdoor_ppm if model.co2 else 0.0,
         float(inputs.water[-1]) if model.moisture else 0.0,
     )
-    blocks = horizon(settings, calendar, window.end, window.step_s)
-    ahead = outlook(settings, calendar, recent, window, forecast, expected, blocks)
-    return Situation(settings, model, hall, blocks, ahead, recent)
+    blocks = horizon(timetable, window.end, window.step_s)
+    ahead = outlook(timetable.settings, timetable.calendar, recent, window, forecast, expected, blocks)
+    needed = {
+        "the zone's state": np.array(hall),
+        "the weather outlook": ahead.outdoor + ahead.outdoor_water,
+        "the load forecast": ahead.heat_load + ahead.crowd,
+    }
+    if unknown := [name for name, values in needed.items() if not np.isfinite(values).all()]:
+        raise Unsolved(f"{unknown[0]} is not known")
+    return Situation(timetable.settings, model, hall, blocks, ahead, recent)
 
 
 def _still_sensed(model: ZoneModel, inputs: Inputs) -> ZoneModel:

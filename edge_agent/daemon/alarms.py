@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 
 from edge_agent.daemon.clock import Clock
 
@@ -22,6 +23,12 @@ class Alarms:
                 log.warning("%s: %s", self._owner, text, extra={"kind": (self._owner, kind)})
         elif self._raised.pop(kind, None):
             log.info("%s: the %s alarm has ended", self._owner, kind, extra={"kind": (self._owner, kind)})
+
+    def set_all(self, group: str, texts: Sequence[str]) -> None:
+        """These alarms of a group stand, and its others end."""
+        wanted = {f"{group}: {text}": text for text in texts}
+        for kind in [*(kind for kind in self._raised if kind.startswith(f"{group}: ")), *wanted]:
+            self.set(kind, wanted.get(kind))
 
     def active(self) -> list[str]:
         now = self._clock.monotonic()

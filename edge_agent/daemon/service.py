@@ -107,7 +107,7 @@ class Daemon:
         for name, commander in self._commanders.items():
             if commander.in_control and (hold := self._station.hold(name)):
                 commander.release(hold)
-                self._cycles.zones[name].released = True
+                self._cycles.zones[name].note_release()
                 self._outbox_filled.set()
 
     def _publish(self, report: Report) -> None:
@@ -117,7 +117,7 @@ class Daemon:
             and not commander.follow(report)
             and report.command
         ):
-            self._cycles.zones[report.zone].unsent = True
+            self._cycles.zones[report.zone].note_release(command_unsent=True)
         if report.plan:
             self._session.publish(
                 zone_topic(self._station.name, report.zone, "plan"), report.plan, retain=True

@@ -1,13 +1,14 @@
 """One zone in service: feeds the pure cycle, and stores what comes out."""
 
+import hashlib
 import logging
+import queue
 import time
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from edge_agent.control.decision import ControlState, release
-from edge_agent.control.sensors import fresh_values, stale_cause
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.cycle import LOOK_AHEAD_STEPS, Outcome, State, Zone, cycle, load_zone
 from edge_agent.daemon.alarms import Alarms
@@ -48,11 +49,10 @@ class ZoneRunner:
             self._config.expected_passengers, partial(read_expected, calendar=station.calendar)
         )
         self._state, self.issued_at = State(), 0
-        # Set from the publishing thread, and taken into the state by the next cycle.
-        self.released = False
-        self.unsent = False
-        self._control_before = self._state.control
+        self._let_go: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._resume()
+        self._note_sensors()
+        self._control_before = self._state.control
         self._reload()
 
     def _load(self, path: Path) -> Zone:
@@ -71,6 +71,17 @@ class ZoneRunner:
                     self._state = replace(self._state, live=LiveScores.from_bytes(live) if live else None)
                 except ValueError:
                     log.warning("zone %s: its saved state is damaged, so it starts afresh", self.name)
+
+    def _note_sensors(self) -> None:
+        """A channel that was last measured under other sensor entries is not waited for."""
+        digest = hashlib.sha256(repr(self._config.sensors).encode()).hexdigest()[:12]
+        if digest != self._state.control.sensors:
+            changed = {"sensors": digest, "sensors_since": self.issued_at + self._station.step_s}
+            self._state = replace(self._state, control=self._state.control.model_copy(update=changed))
+
+    def note_release(self, command_unsent: bool = False) -> None:
+        """Tell the next cycle that the plant was let go. Safe from any thread."""
+        self._let_go.put(command_unsent)
 
     def _reload(self) -> None:
         for kind, watched in (("bundle", self._served), ("expected passengers", self._expected)):
@@ -108,10 +119,13 @@ class ZoneRunner:
 
     def _settle_control(self) -> None:
         """Set-points must move from what the plant was really told."""
-        control = self._control_before if self.unsent else self._state.control
-        self._control_before = release(control) if self.released or self.unsent else control
-        self._state = replace(self._state, control=self._control_before)
-        self.released = self.unsent = False
+        control = self._state.control
+        while not self._let_go.empty():
+            if self._let_go.get():  # the last cycle's command never went out
+                control = control.model_copy(update={"command": self._control_before.command})
+            control = release(control)
+        self._control_before = control
+        self._state = replace(self._state, control=control)
 
     def _outcome(self, zone: Zone, window: Window) -> Outcome:
         file = self._expected.value
@@ -122,6 +136,7 @@ class ZoneRunner:
         except Exception as error:
             if not zone.bundle:
                 raise
+            log.exception("zone %s: the cycle failed with its model", self.name)
             self._alarms.set("cycle", f"model {zone.bundle.version} failed, so a baseline serves: {error!r}")
             return cycle(self._without_bundle, *inputs)
         self._alarms.set("cycle", None)
@@ -130,10 +145,7 @@ class ZoneRunner:
     def _status(self, outcome: Outcome, window: Window, cycle_ms: float) -> ZoneStatus:
         forecast, decision, live = outcome.forecast, outcome.decision, outcome.state.live
         scores = live.health() if live else {}
-        self._alarms.set(
-            "sensors", stale_cause(window, fresh_values(window, self._config.limits.stale_steps))
-        )
-        self._alarms.set("control", "; ".join(decision.alarms))
+        self._alarms.set_all("control", decision.alarms)
         self._alarms.set("model", "the model is demoted; retrain it" if scores.get("demoted") else None)
         return ZoneStatus(
             mode=decision.mode,

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from edge_agent.control import decision
 from edge_agent.control.decision import ControlState, decide, release
 from edge_agent.control.limits import allowed, enforce
-from edge_agent.control.schedule import schedule
+from edge_agent.control.schedule import Timetable
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.control.settings import ControlSettings
 from edge_agent.forecasting.calendar import Calendar
@@ -49,7 +49,7 @@ def zones(draw):
 
 def check(zone, plan):
     limits = zone.limits
-    is_open = schedule(zone, Calendar(), np.array([step.time for step in plan]), STEP_S).is_open
+    is_open = Timetable(zone, Calendar()).schedule(np.array([step.time for step in plan]), STEP_S).is_open
     for step, opened in zip(plan, is_open, strict=True):
         for value, span in zip(step.temperatures, (limits.heating_range, limits.cooling_range), strict=True):
             low, high = span or zone.bands.closed
@@ -66,7 +66,7 @@ def check(zone, plan):
 
 def limited(zone, start, wanted, previous=None):
     times = start + STEP_S * np.arange(len(wanted))
-    steps = allowed(zone.limits, schedule(zone, Calendar(), times, STEP_S))
+    steps = allowed(zone.limits, Timetable(zone, Calendar()).schedule(times, STEP_S), {})
     return enforce(
         zone.limits,
         steps,

@@ -94,7 +94,7 @@ def test_it_prepares_for_a_crowd_that_only_the_expected_passengers_foretell(has_
         decisions = hall.follow(zone, 3.5 / 24, expected if told else None)
         assert any("expected crowd" in decision.reason for decision in decisions[: 2 * HOUR]) == told
         peaks[told] = hall.truth("co2", 3.5 / 24).max()
-    assert peaks[True] < peaks[False] - 100
+    assert peaks[True] < min(1200, peaks[False] - 50)  # the air guard answers the untold crowd too
 
 
 def test_the_passenger_forecast_and_the_intervals_set_the_fresh_air():

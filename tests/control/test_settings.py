@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from edge_agent.control.horizon import horizon
 from edge_agent.control.presets import PRESETS
-from edge_agent.control.schedule import prices, schedule
+from edge_agent.control.schedule import Timetable, prices
 from edge_agent.control.settings import ControlSettings
 from edge_agent.forecasting.calendar import Calendar
 from edge_agent.schema import explain
@@ -32,7 +32,7 @@ def test_hours_go_by_weekday_and_holiday_and_run_past_midnight():
         "2026-10-01T08:00": False,  # National Day
         "2026-10-01T09:00": True,
     }
-    assert schedule(ControlSettings(hours=hours), CHINA, at(*cases), 300).is_open.tolist() == list(
+    assert Timetable(ControlSettings(hours=hours), CHINA).schedule(at(*cases), 300).is_open.tolist() == list(
         cases.values()
     )
 
@@ -40,12 +40,12 @@ def test_hours_go_by_weekday_and_holiday_and_run_past_midnight():
 def test_hours_follow_the_local_clock_over_daylight_saving():
     times = at("2026-03-28T04:30", "2026-03-29T04:30", offset="Z")
     zone = ControlSettings(hours={"daily": ["06:00-22:00"]})
-    assert schedule(zone, Calendar("Europe/Berlin"), times, 300).is_open.tolist() == [False, True]
+    assert Timetable(zone, Calendar("Europe/Berlin")).schedule(times, 300).is_open.tolist() == [False, True]
 
 
 def test_seasons_may_span_the_new_year():
     times = at("2027-01-10T12:00", "2027-03-15T23:00", "2027-03-16T00:00", "2027-07-01T12:00")
-    found = schedule(ControlSettings(presets=["GB 50226"]), CHINA, times, 300)
+    found = Timetable(ControlSettings(presets=["GB 50226"]), CHINA).schedule(times, 300)
     assert found.band.tolist() == [[18, 20], [18, 20], [18, 26], [26, 28]]
     assert found.may_cool.tolist() == [False, False, True, True]
 
@@ -85,7 +85,7 @@ def test_a_mistake_is_named_with_its_remedy(given, message):
 @pytest.mark.parametrize("step_s", [60, 300, 900, 3600])
 def test_blocks_cover_two_days_and_none_straddles_a_price(step_s):
     zone = ControlSettings(hours={"daily": ["05:30-23:00"]}, tariff={"per_kwh": [1] * 7 + [3] * 12 + [2] * 5})
-    blocks = horizon(zone, CHINA, int(at("2026-07-16T13:00")[0]), step_s)
+    blocks = horizon(Timetable(zone, CHINA), int(at("2026-07-16T13:00")[0]), step_s)
     assert blocks.hours.sum() == pytest.approx(48) and blocks.cuts.size < 45
     assert (blocks.spread(blocks.price) == prices(zone.tariff, CHINA, blocks.times)).all()
 

@@ -143,15 +143,18 @@ def check_that_a_name_picks_only_its_own_zone(influxdb):
 
 
 def check_alerts(influxdb, config):
-    assert RULES.keys() == {"stale", "silent", "backlog", "demoted"}
+    assert RULES.keys() == {"stale", "silent", "backlog", "alarm", "demoted"}
     assert firing(influxdb, "stale") == {STALE_ZONE}
     assert firing(influxdb, "backlog") == {ZONE, STALE_ZONE}
     assert firing(influxdb, "backlog", now=START) == set()
     assert firing(influxdb, "silent") == firing(influxdb, "silent", now=NOW + 900) == set()
     for later_s in (1_500, 3 * 86_400):
         assert firing(influxdb, "silent", now=NOW + later_s) == {ZONE, STALE_ZONE}
+    assert firing(influxdb, "alarm") == {ZONE, STALE_ZONE}  # this plant never follows a command
     assert firing(influxdb, "demoted") == set()
-    Influx(config.influxdb).write(Points(STATION, ZONE).health(NOW, {"demoted": 1.0}).encode(), Refused())
+    health = Points(STATION, ZONE).health(NOW, {"demoted": 1.0, "alarm_count": 0})
+    Influx(config.influxdb).write(health.encode(), Refused())
+    assert firing(influxdb, "alarm") == {STALE_ZONE}
     assert firing(influxdb, "demoted") == {ZONE}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_agent.control.balances import Balances, Inputs
-from edge_agent.control.schedule import is_open
+from edge_agent.control.schedule import Timetable
 from edge_agent.control.settings import ControlSettings
 from edge_agent.control.zone_model import DUSTS, SHORTEST_STEP_S, ZoneModel
 from edge_agent.forecasting.calendar import DAY_S, Calendar
@@ -60,8 +60,8 @@ def _fitted(inputs: Inputs, settings: ControlSettings, calendar: Calendar) -> Zo
     window, plant = inputs.window, settings.plant
     model = first_model(rated_air(plant) or USUAL_AIR, inputs, plant)
     if window.has("co2"):
-        empty = ~is_open(
-            settings.hours, calendar, window.times - EMPTY_AFTER_S, EMPTY_AFTER_S + window.step_s
+        empty = ~Timetable(settings, calendar).is_open(
+            window.times - EMPTY_AFTER_S, EMPTY_AFTER_S + window.step_s
         )
         model = fit_co2(model, inputs, plant, empty)
     elif not rated_air(plant):
