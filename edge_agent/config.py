@@ -141,6 +141,20 @@ class Config(Strict):
     influxdb: InfluxConfig | None = None
     zones: Annotated[dict[Name, ZoneConfig], Field(min_length=1, max_length=MOST_ZONES)]
 
+    @model_validator(mode="after")
+    def _holidays_need_a_country(self) -> Self:
+        for name, zone in self.zones.items():
+            if zone.hours.holiday is not None and not self.station.country:
+                raise ValueError(
+                    f"zones.{name}.hours.holiday would never apply, because no holidays are known without "
+                    'station.country; set that, as in country = "CN"'
+                )
+        return self
+
+    def label(self, zone: str) -> str:
+        """A zone's name among the zones of all stations."""
+        return f"{self.station.name}/{zone}"
+
     @property
     def topics(self) -> list[str]:
         contacts = [contact.topic for zone in self.zones.values() for contact in zone.inhibit]

@@ -4,23 +4,26 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 from pydantic import ValidationError
 
 from edge_agent.control import decision
 from edge_agent.control.decision import ControlState, Decision
 from edge_agent.control.loads import with_loads
+from edge_agent.control.moist_air import AIR_KWH_PER_M3_K
 from edge_agent.control.settings import ControlSettings
 from edge_agent.control.zone_model import ZoneModel
 from edge_agent.errors import BundleError
 from edge_agent.forecasting import forecaster
 from edge_agent.forecasting.bundle import Bundle, load_bundle
-from edge_agent.forecasting.calendar import Calendar
+from edge_agent.forecasting.calendar import DAY_S, Calendar
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.forecasting.live import LiveScores
 from edge_agent.schema import explain
 from edge_agent.sensing.window import Floats, Window
 
 LOOK_AHEAD_STEPS = 288  # of expected passengers
+MAX_VOLUME_RATIO = 1.5  # a model fitted without plant.volume_m3 estimates it only roughly
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Zone:
     calendar: Calendar
     step_s: int
     bundle: Bundle | None = None
+    label: str | None = None  # "station/zone"
 
     @cached_property
     def model(self) -> ZoneModel | None:
@@ -57,7 +61,30 @@ def load_zone(zone: Zone, bundle_path: Path) -> Zone:
         raise BundleError(
             f"{bundle_path}: its zone model is unusable ({explain(error)}); train it again"
         ) from None
+    # Live scores catch forecasts that suit another place badly, but nothing would catch its zone model.
+    if served.model and (complaint := made_elsewhere(served)):
+        raise BundleError(f"{bundle_path}: {complaint}")
     return served
+
+
+def made_elsewhere(zone: Zone) -> str | None:
+    """How the zone's bundle shows that it was made for another place, if it does."""
+    if not zone.bundle:
+        return None
+    manifest, signs = zone.bundle.manifest, []
+    if manifest.made_for and zone.label and manifest.made_for != zone.label:
+        signs.append(f"zone {manifest.made_for} (this is {zone.label})")
+    # A time zone may have several names, so the clocks are compared, each week of a year.
+    weeks = manifest.trained_until - 7 * DAY_S * np.arange(53)
+    if (zone.bundle.calendar.local(weeks) != zone.calendar.local(weeks)).any():
+        signs.append(f"time zone {manifest.timezone} (station.timezone is {zone.calendar.timezone})")
+    if zone.model and (volume_m3 := zone.settings.plant.volume_m3):
+        fitted_m3 = zone.model.heat.air_kwh_per_k / AIR_KWH_PER_M3_K
+        if not 1 / MAX_VOLUME_RATIO <= fitted_m3 / volume_m3 <= MAX_VOLUME_RATIO:
+            signs.append(f"a volume of {fitted_m3:,.0f} m³ (plant.volume_m3 is {volume_m3:,.0f})")
+    if not signs:
+        return None
+    return f"it was made for {' and '.join(signs)}; train this zone's own with `edge-train fit --config`"
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,9 @@ class ZoneRunner:
         self.name, self._station, self._config = name, station, station.config.zones[name]
         self._points, self._history = Points(station.name, name), ZoneHistory(station, name)
         self._alarms = Alarms(station.clock, f"zone {name}")
-        self._without_bundle = Zone(self._config, station.calendar, station.step_s)
+        self._without_bundle = Zone(
+            self._config, station.calendar, station.step_s, label=station.config.label(name)
+        )
         self._served = Watched(self._config.bundle, self._load)
         self._expected = Watched(
             self._config.expected_passengers, partial(read_expected, calendar=station.calendar)

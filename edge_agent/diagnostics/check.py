@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from edge_agent.config import Config, InfluxConfig
-from edge_agent.cycle import Zone, load_zone
+from edge_agent.cycle import Zone, load_zone, made_elsewhere
 from edge_agent.errors import ConfigError, UserError
 from edge_agent.forecasting.calendar import Calendar, country_calendar
 from edge_agent.forecasting.expected import read_expected
@@ -34,7 +34,7 @@ def findings(config: Config) -> Iterator[Finding]:
     calendar = Calendar(station.timezone, station.country)
     for name, settings in config.zones.items():
         if settings.bundle:
-            zone = Zone(settings, calendar, station.step_seconds)
+            zone = Zone(settings, calendar, station.step_seconds, label=config.label(name))
             yield _tried(f"zone {name}: bundle", partial(_bundle, zone, settings.bundle))
         else:
             yield Finding("note", f"zone {name}", "no bundle is set, so a baseline forecasts")
@@ -71,6 +71,8 @@ def _bundle(zone: Zone, path: Path) -> str:
             f"{path} does not exist; correct it, or train it with `edge-train fit` or `retrain`"
         )
     served = load_zone(zone, path)
+    if complaint := made_elsewhere(served):
+        raise ConfigError(f"{path}: {complaint}")
     return f"{served.bundle and served.bundle.version}, {'with' if served.model else 'without'} a zone model"
 
 

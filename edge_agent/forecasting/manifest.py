@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from edge_agent.schema import Strict
 from edge_agent.sensing.times import iso
@@ -36,7 +36,7 @@ class LeadScore(Strict):
 
 
 class Manifest(Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     version: str = Field(pattern=r"^[\w.-]{1,64}$")
     method: Method
     step_s: int = Field(ge=1, le=86_400)
@@ -50,6 +50,18 @@ class Manifest(Strict):
     scores: dict[Name, Annotated[tuple[LeadScore, ...], Field(min_length=1)]]
     hashes: dict[Literal["network.onnx", "booster.txt"], str]  # SHA-256
     zone_model: dict[str, Any] | None = None
+    made_for: str | None = None  # "station/zone", if it was trained with a config
+
+    @model_validator(mode="after")
+    def _keeps_its_format(self) -> Self:
+        if (self.format == 2) != (self.made_for is not None):
+            raise ValueError("made_for must stand in format 2, and only there")
+        return self
+
+    @property
+    def absent_fields(self) -> set[str]:
+        """Left out of the file and of the digest, so that a manifest of format 1 keeps its version."""
+        return {"made_for"} if self.made_for is None else set()
 
     @property
     def target_names(self) -> tuple[str, ...]:
@@ -58,5 +70,6 @@ class Manifest(Strict):
     @property
     def own_version(self) -> str:
         """The last day trained on, and a digest of everything else here, which shows any damage."""
-        content = json.dumps(self.model_dump(mode="json", exclude={"version"}), sort_keys=True)
+        fields = self.model_dump(mode="json", exclude={"version", *self.absent_fields})
+        content = json.dumps(fields, sort_keys=True)
         return f"{iso(self.trained_until)[:10]}-{hashlib.sha256(content.encode()).hexdigest()[:6]}"

@@ -69,6 +69,7 @@ def fit(
             out,
             calendar,
             history.settings,
+            made_for=history.label,
             method=method.value,
             seed=seed,
             effort=effort,

@@ -65,6 +65,7 @@ def fit_bundle(
     calendar: Calendar,
     settings: ControlSettings | None = None,
     *,
+    made_for: str | None = None,
     method: Method = "cascade",
     seed: int = 0,
     effort: float = 1.0,
@@ -87,6 +88,8 @@ def fit_bundle(
     validation = validate(trained, history)
     files = {NETWORK: trained.network} | ({BOOSTER: trained.booster.encode()} if trained.booster else {})
     facts = {
+        "format": 2 if made_for else 1,
+        "made_for": made_for,
         "method": method,
         "seed": seed,
         "zone_model": zone.model.model_dump(mode="json") if zone.model else None,
@@ -94,7 +97,8 @@ def fit_bundle(
         "hashes": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
     }
     manifest = _manifest(trained, history, calendar, facts)
-    write_bundle(out, {**files, MANIFEST: manifest.model_dump_json(indent=1).encode()})
+    files[MANIFEST] = manifest.model_dump_json(indent=1, exclude=manifest.absent_fields).encode()
+    write_bundle(out, files)
     return FitResult(
         manifest, validation, history.start + int(trained.held_out[0]) * history.step_s, zone.summary
     )

@@ -36,7 +36,7 @@ class Target:
 
     @property
     def label(self) -> str:
-        return f"{self.site.station.name}/{self.zone}"
+        return self.site.label(self.zone)
 
     @property
     def bundle(self) -> Path | None:
@@ -68,7 +68,7 @@ def retrain(target: Target, round: Round, run: Runner) -> tuple[Status, str]:
         return Status.WAITING, str(error)
     window = history.window.tail(target.site.station.history_days * DAY_S // history.window.step_s)
     settings, step_s = target.site.zones[target.zone], target.site.station.step_seconds
-    serving, rival = _serving(target.bundle, Zone(settings, history.calendar, step_s))
+    serving, rival = _serving(target.bundle, Zone(settings, history.calendar, step_s, label=target.label))
     trained_until = serving.manifest.trained_until if serving else None
     start = trial_start(window, trained_until)
     if start is None:
@@ -76,7 +76,7 @@ def retrain(target: Target, round: Round, run: Runner) -> tuple[Status, str]:
         return Status.WAITING, f"a trial needs {least_trial_steps(window.step_s)} steps with readings {since}"
     files = files_of(target.bundle) if serving else None
     try:
-        trial = run(Job(window, step_s, start, history.calendar, settings, files, round.effort))
+        trial = run(Job(window, step_s, start, history.calendar, settings, target.label, files, round.effort))
     except HistoryError as error:  # too short to train on, as every new zone's is
         return Status.WAITING, str(error)
     outcome = f"{trial.version} against {rival}, from {iso(start)}: {trial.verdict.why}"

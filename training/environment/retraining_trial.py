@@ -24,6 +24,7 @@ class Job:
     trial_start: int
     calendar: Calendar
     settings: ControlSettings
+    label: str
     serving: Files | None  # None where the baseline serves
     effort: float
 
@@ -51,7 +52,7 @@ def run_trial(job: Job) -> Trial:
     with tempfile.TemporaryDirectory() as scratch:
         new, old = Path(scratch, "candidate"), Path(scratch, "serving")
         earlier = job.history.between(job.history.start, job.trial_start)
-        fit_bundle(earlier, new, job.calendar, job.settings, effort=job.effort)
+        fit_bundle(earlier, new, job.calendar, job.settings, made_for=job.label, effort=job.effort)
         old.mkdir()
         for name, content in (job.serving or {}).items():
             (old / name).write_bytes(content)

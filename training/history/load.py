@@ -27,6 +27,7 @@ class History:
     calendar: Calendar
     settings: ControlSettings | None
     account: Account
+    label: str | None = None  # "station/zone", where a config names them
 
     @property
     def notes(self) -> list[str]:
@@ -51,10 +52,11 @@ def load_history(
     """
     account, place = Account(), Place(zone, insisted=zone is not None)
     site = load_config(config) if config else None
-    settings = None
+    settings = label = None
     if site:
         place.zone, place.station = zone_of(site, zone, config), site.station.name
         settings, step_s = site.zones[place.zone], step_s or site.station.step_seconds
+        label = site.label(place.zone)
     stamps_zone = check_timezone(timezone) if timezone else site.station.timezone if site else None
     # With a config, --timezone speaks only of the file: the model must keep the station's own hours.
     calendar = _calendar(site, stamps_zone, country)
@@ -67,14 +69,14 @@ def load_history(
     window = _tabled(blocks, step_s, account)
     for warning in account.warnings:
         print(f"warning: {warning}", file=sys.stderr)
-    return History(window, calendar, settings, account)
+    return History(window, calendar, settings, account, label)
 
 
 def load_stored(site: Config, zone: str, source: Source | None) -> History:
     """A zone's stored history, for a config that is already loaded."""
     account = Account()
     window = _tabled([read_stored(site, zone, source, account)], site.station.step_seconds, account)
-    return History(window, _calendar(site, None, None), site.zones[zone], account)
+    return History(window, _calendar(site, None, None), site.zones[zone], account, site.label(zone))
 
 
 def zone_of(site: Config, zone: str | None, path: Path | None) -> str:
