@@ -124,6 +124,7 @@ class InfluxConfig(_Server):
 class ZoneConfig(ControlSettings):
     bundle: LocalPath | None = None
     sensors: Annotated[tuple[SensorSettings, ...], Field(min_length=1, max_length=200)]
+    max_silence_s: Annotated[int, Field(ge=1, le=86_400)] = 1_800
     inhibit: tuple[InhibitSettings, ...] = ()
     expected_passengers: LocalPath | None = None
 

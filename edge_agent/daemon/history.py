@@ -1,24 +1,38 @@
-"""A zone's sliding window, kept equal to the steps in the store."""
+"""A zone's sliding window, kept equal to the steps in the store, and the age of what is in it.
+
+A sensor with `max_age_s` fills later steps with its last value. Forecasts read such a value like any
+other, but it says nothing new of the air, so ages are counted from the last real reading.
+"""
 
 import numpy as np
 
 from edge_agent.daemon.station import Station
 from edge_agent.links.outbox import Worth
 from edge_agent.links.points import Points
+from edge_agent.sensing.parts import Part, overdue
 from edge_agent.sensing.steps import Step
 from edge_agent.sensing.window import Window
 
 STEPS_A_TRANSACTION = 1_000
 MOST_TRANSACTIONS = 20  # in a cycle; the rest of a larger backfill waits for the next
+NEEDED_FOR_CONTROL = ("temperature", "co2")
+MAX_TOPICS_NAMED = 5
 
 
 class ZoneHistory:
     def __init__(self, station: Station, zone: str) -> None:
         self._station, self._zone = station, zone
-        self._points = Points(station.name, zone)
-        self._hold_s = int(max(sensor.max_age_s for sensor in station.config.zones[zone].sensors))
+        self._points, self._config = Points(station.name, zone), station.config.zones[zone]
+        self._hold_s = int(max(sensor.max_age_s for sensor in self._config.sensors))
         self._window = Window(0, station.step_s, 0, {})
         self._in_step = False  # with the store
+        self._held_from: dict[int, dict[str, float]] = {}  # of the steps that hold a channel's last value
+        self._step_ages: dict[str, int] = {}
+        self.ages: dict[str, float] = {}  # seconds from the step of each channel's last real reading
+
+    @property
+    def _parts(self) -> tuple[Part, ...]:
+        return self._station.intake.parts[self._zone]
 
     def until(self, end: int, steps: int) -> Window:
         """The window up to `end`, with every stored reading in it, late ones too."""
@@ -26,45 +40,98 @@ class ZoneHistory:
         follows = self._in_step and (self._window.end + station.step_s, self._window.steps) == (end, steps)
         self._window, self._in_step = self._window.slid_to(end, steps), False
         with station.using_store():
+            lengths = station.store.use_step_length(self._zone, station.step_s, end)
             for batch in range(MOST_TRANSACTIONS):
-                closed = self._close_steps(end, first=batch == 0)
+                closed, more = self._close_steps(end, first=batch == 0)
                 for step in closed:
                     self._insert(step)
-                if len(closed) < STEPS_A_TRANSACTION:
+                    follows &= lengths.at(step.time - step.time % station.step_s) == station.step_s
+                if not more:
                     break
             if not follows:
                 self._window = station.store.window(self._zone, end, steps, station.step_s)
             self._in_step = True
-        return self._window
+        self._note_ages()
+        return self._with_awaited_counts(self._window)
 
-    def _close_steps(self, end: int, first: bool) -> list[Step]:
+    def stale_cause(self) -> str | None:
+        """Names what control would take for fresh, though only a held value is."""
+        step_s = self._station.step_s
+        limit_s = max(1, self._config.max_silence_s // step_s) * step_s
+        stale = [
+            name
+            for name in NEEDED_FOR_CONTROL
+            if name in self.ages and self._step_ages[name] < limit_s <= self.ages[name]
+        ]
+        return f"stale sensors: {', '.join(stale)}" if stale else None
+
+    def silent_sources(self) -> str | None:
+        """An alarm for gates, occupancy counters and meters that have stopped while others go on."""
+        silent = overdue(self._parts, self._window.end, self._station.step_s)
+        names = [f"{part.topic} ({part.channel})" for part in silent]
+        more = f" and {len(names) - MAX_TOPICS_NAMED} more" * (len(names) > MAX_TOPICS_NAMED)
+        listed = ", ".join(names[:MAX_TOPICS_NAMED]) + more
+        return f"silent sources: {listed}; check them, or remove their entries" if silent else None
+
+    def _close_steps(self, end: int, first: bool) -> tuple[list[Step], bool]:
+        """Also says whether more may be waiting."""
         station, zone = self._station, self._zone
         with station.store.transaction():
             times = station.store.open_steps(zone, end, STEPS_A_TRANSACTION)
             if first and self._hold_s and end - station.step_s not in times:
                 times.append(end - station.step_s)  # a held value needs no new reading
-            steps = [station.store.close_step(zone, time, station.step_s, self._hold_s) for time in times]
-            closed = [step for step in steps if step]
+            closed, too_old = station.store.close_steps(zone, times, end, self._hold_s, self._parts)
             if station.outbox:
                 station.outbox.put(
                     Worth.RECORD, [self._points.reading(step) for step in closed if step.values]
                 )
-        lost = {"too_old": len(steps) - len(closed), "outvoted": sum(step.outvoted for step in closed)}
+        lost = {
+            "too_old": too_old,
+            "outvoted": sum(step.outvoted for step in closed),
+            "incomplete": sum(step.incomplete for step in closed),
+        }
         station.intake.drops[zone].update({cause: count for cause, count in lost.items() if count})
-        return closed
+        return closed, len(times) >= STEPS_A_TRANSACTION
 
     def _insert(self, step: Step) -> None:
         window = self._window
         if window.start <= step.time < window.end:
+            self._held_from[step.time] = step.held_from
             self._window = window = window.with_series({name: window[name] for name in step.values})
             for name, values in window.series.items():
                 values[(step.time - window.start) // window.step_s] = step.values.get(name, np.nan)
 
+    def _note_ages(self) -> None:
+        window, step_s = self._window, self._station.step_s
+        self._step_ages = {
+            name: int(np.isnan(values[::-1]).argmin()) * step_s
+            for name, values in window.series.items()
+            if window.has(name)
+        }
+        newest = {name: window.end - age - step_s for name, age in self._step_ages.items()}
+        known = self._held_from
+        self._held_from = {time: known[time] for time in newest.values() if time in known}
+        with self._station.using_store():
+            for time in set(newest.values()) - known.keys() if self._hold_s else ():
+                step = self._station.store.work_out(self._zone, time, time + step_s, self._hold_s, ())
+                self._held_from[time] = step.held_from
+        read_at = {name: self._held_from.get(time, {}).get(name, time) for name, time in newest.items()}
+        self.ages = {
+            name: float(window.end - (time // step_s + 1) * step_s) for name, time in read_at.items()
+        }
 
-def data_ages(window: Window) -> dict[str, float]:
-    """Seconds from each channel's last step to the end of the window."""
-    return {
-        name: float(np.isnan(values[::-1]).argmin() * window.step_s)
-        for name, values in window.series.items()
-        if window.has(name)
-    }
+    def _with_awaited_counts(self, window: Window) -> Window:
+        """Until a slow counter's next report is due, the flow is taken to go on. This is never stored."""
+        step_s, age_s = window.step_s, self._step_ages.get("passengers")
+        if not age_s or not any(
+            part.channel == "passengers"
+            and part.cadence.interval > step_s
+            and part.cadence.on_timer(step_s)
+            and window.end <= part.overdue_at(step_s)
+            and age_s <= part.patience_s(step_s)
+            for part in self._parts
+        ):
+            return window
+        counts, missing = window["passengers"].copy(), age_s // step_s
+        counts[-missing:] = counts[-missing - 1]
+        return window.with_series({"passengers": counts})

@@ -19,13 +19,13 @@ class Housekeeping:
     def __init__(self, station: Station) -> None:
         self._station, self._settings = station, station.config.station
         self._zones = list(station.config.zones)
-        self._reading_steps = LATEST_S // station.step_s
-        self._history_steps = self._settings.history_days * DAY_S // station.step_s
+        self._history_s = self._settings.history_days * DAY_S
         self._cycles = 0
 
     def run(self) -> None:
         station = self._station
         self._cycles += 1
+        now = int(station.clock.now())
         if kept := station.database.damaged:
             station.database.damaged = None
             station.alarms.set(
@@ -37,8 +37,8 @@ class Housekeeping:
         )
         with station.using_store():
             for zone in self._zones[self._cycles % PRUNE_EVERY_CYCLES :: PRUNE_EVERY_CYCLES]:
-                station.store.prune_readings(zone, self._reading_steps)
-                station.store.prune_steps(zone, self._history_steps)
+                station.store.prune_readings(zone, LATEST_S, now)
+                station.store.prune_steps(zone, self._history_s, now)
             if station.store.megabytes() > self._settings.store_limit_mb:
                 self._shed()
             station.store.save_drops("", dict(station.drops))
@@ -61,13 +61,13 @@ class Housekeeping:
 
     def _sacrifices(self) -> Iterator[tuple[str, int]]:
         """Each item drops a little more, and says what."""
-        store = self._station.store
+        store, step_s, now = self._station.store, self._station.step_s, int(self._station.clock.now())
         yield from self._from_outbox(Worth.CURVE)
         yield from self._from_outbox(Worth.DIAGNOSTIC)
-        for kept in _shrinking(self._reading_steps, FEWEST_STEPS_OF_READINGS):
-            yield "shed_raw_readings", sum(store.prune_readings(zone, kept) for zone in self._zones)
-        for kept in _shrinking(self._history_steps, FEWEST_STEPS):
-            yield "shed_old_steps", sum(store.prune_steps(zone, kept) for zone in self._zones)
+        for kept_s in _shrinking(LATEST_S, FEWEST_STEPS_OF_READINGS * step_s):
+            yield "shed_raw_readings", sum(store.prune_readings(zone, kept_s, now) for zone in self._zones)
+        for kept_s in _shrinking(self._history_s, FEWEST_STEPS * step_s):
+            yield "shed_old_steps", sum(store.prune_steps(zone, kept_s, now) for zone in self._zones)
         yield from self._from_outbox(Worth.RECORD)
 
     def _from_outbox(self, worth: Worth) -> Iterator[tuple[str, int]]:

@@ -65,7 +65,7 @@ class Ingest:
         batch, monotonic = station.intake.batch, station.clock.monotonic()
         if monotonic < self._retry_at:
             return []
-        if batch.rows or batch.totals:
+        if batch.rows or batch.totals or batch.sources:
             self._retry_at = monotonic + RETRY_S
             with station.using_store():
                 station.store.add(batch)

@@ -6,11 +6,12 @@ import select
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from edge_agent.daemon.ingest import Ingest
 from edge_agent.daemon.station import Station
-from edge_agent.links.mqtt import BrokerError, Connection
+from edge_agent.daemon.subscriptions import Subscriptions
+from edge_agent.links.mqtt import BrokerError, Connection, Message
 from edge_agent.messages import StatusMessage, status_topic
 
 LONGEST_RETRY_S = 10
@@ -19,6 +20,7 @@ MARKER_EVERY_S = 0.5
 QUIET_S = 1.5
 LONGEST_CATCH_UP_S = 60
 BRIEF_S = 15
+STANDBY_S = 0.25  # for what is still on its way to the standby connection
 OFFLINE = StatusMessage(status="offline")
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ class Session:
         self._station, self._announce, self._ingest = station, announce, Ingest(station)
         self._client_id = station.config.mqtt.client_id or f"station-edge-{station.name}"
         self._status_topic = status_topic(station.name)
+        self._subscriptions = Subscriptions(station, self._client_id)
         self._link: Connection | None = None
         self._retry_s = self._retry_at = 0.0
         self._connected_at = self._heard_at = self._marked_at = 0.0
@@ -48,6 +51,8 @@ class Session:
                 )
                 self._ingest.take(messages)
                 self._catch_up(bool(messages))
+                if self._subscriptions.unknown and not self.catching_up:
+                    self._renew(self._link)
             elif (wait_s := self._retry_at - time.monotonic()) > 0:
                 select.select([wake], [], [], min(wait_s, timeout_s))
             else:
@@ -73,20 +78,50 @@ class Session:
 
     def _connect(self) -> None:
         station = self._station
-        topics = [*station.config.topics, self._status_topic]
-        link = Connection(
-            station.config.mqtt, topics, self._client_id, (self._status_topic, OFFLINE.encode())
-        )
+        will = (self._status_topic, OFFLINE.encode())
+        link = Connection(station.config.mqtt, client_id=self._client_id, will=will)
         self._link, self.marker = link, secrets.token_hex(6)
         self._connected_at = self._heard_at = self._marked_at = time.monotonic()
         self._ingest.begin(self.marker.encode() if link.resumed else None)
-        link.wait_until(lambda: link.subscribed)
-        refused = ", ".join(topic for topic in link.refused_topics if topic != self._status_topic)
+        self._subscriptions.apply(link)
+        refused = ", ".join(topic for topic in self._subscriptions.refused if topic != self._status_topic)
         station.alarms.set("subscription", refused and f"the broker refused {refused}; check its access list")
         station.alarms.set("broker", None)
         station.connected = True
         log.info("connected to %s", station.config.mqtt.url)
         self._announce()
+
+    def _renew(self, old: Connection) -> None:
+        """Replace a session whose subscriptions are not known, once its backlog is stored.
+
+        A second connection listens meanwhile. What it hears may be a copy, so it counts as redelivered.
+        """
+        config = self._station.config.mqtt
+        self.commit()
+        if self._ingest.stalled:
+            return
+        self._subscriptions.unknown = False
+        try:
+            standby = Connection(config)
+        except BrokerError as error:
+            log.warning("old subscriptions stay until the next connection: %s", error)
+            return
+        with closing(standby):
+            standby.subscribe(self._subscriptions.filters)
+            self.marker = secrets.token_hex(6)
+            self._ingest.awaited_marker = self.marker.encode()
+            self._announce()  # it comes back behind all that the standby connection has missed
+            deadline = time.monotonic() + QUIET_S
+            while self.catching_up and time.monotonic() < deadline:
+                self._ingest.take(old.poll(0.05))
+                self.commit()
+            if self.catching_up and self._ingest.stalled:
+                return
+            old.close()
+            self._link = None
+            Connection(config, client_id=self._client_id, discard_session=True).close()
+            self._connect()
+            self._ingest.take(_copies_heard_by(standby))
 
     def _catch_up(self, heard: bool) -> None:
         if not self.catching_up:
@@ -120,3 +155,13 @@ class Session:
         self._retry_at = time.monotonic() + self._retry_s
         station.alarms.set("broker", f"the broker at {error}")
         self._announce()
+
+
+def _copies_heard_by(link: Connection) -> list[Message]:
+    messages: list[Message] = []
+    deadline = time.monotonic() + STANDBY_S
+    while time.monotonic() < deadline:
+        heard = link.poll(0.05)
+        link.acknowledge([message.mid for message in heard if message.qos])
+        messages += [message._replace(redelivered=True, qos=0) for message in heard if not message.retained]
+    return messages

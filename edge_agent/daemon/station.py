@@ -35,7 +35,7 @@ class Station:
         self.backlog, self.store_mb = 0, 0.0
         self._store_failed_at = -float("inf")
         with self.using_store():
-            self.intake.totals |= self.store.totals()
+            self.intake.resume(self.store.totals(), self.store.memories(), clock.now())
             for zone, drops in {"": self.drops, **self.intake.drops}.items():
                 drops.update(self.store.drops(zone))
 

@@ -12,7 +12,7 @@ from edge_agent.control.decision import ControlState, release
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.cycle import LOOK_AHEAD_STEPS, Outcome, State, Zone, cycle, load_zone
 from edge_agent.daemon.alarms import Alarms
-from edge_agent.daemon.history import ZoneHistory, data_ages
+from edge_agent.daemon.history import ZoneHistory
 from edge_agent.daemon.outputs import health_fields, plan_message
 from edge_agent.daemon.station import Station
 from edge_agent.daemon.watched import Watched
@@ -114,7 +114,7 @@ class ZoneRunner:
         outcome = self._outcome(zone, window)
         self._state = outcome.state
         plan = plan_message(outcome, self._config.mode, station.inhibit(self.name) is not None).encode()
-        status = self._status(outcome, window, cycle_ms=(time.perf_counter() - began) * 1000)
+        status = self._status(outcome, cycle_ms=(time.perf_counter() - began) * 1000)
         with station.using_store(loss="unrecorded_cycles"):
             self._save(outcome, status, window)
         return Report(self.name, issued_at, status, plan, outcome.decision.command)
@@ -132,7 +132,10 @@ class ZoneRunner:
     def _outcome(self, zone: Zone, window: Window) -> Outcome:
         file = self._expected.value
         expected = file.on_grid(self.name, window.end, window.step_s, LOOK_AHEAD_STEPS) if file else None
-        inputs = (self._state, window, window.end, self._station.hold(self.name), expected)
+        # Advice needs no fresher reading than the sensor's `max_age_s` allows; commands do.
+        stale = self._history.stale_cause() if self._config.mode == "active" else None
+        self._alarms.set("held values", stale)
+        inputs = (self._state, window, window.end, self._station.hold(self.name) or stale, expected)
         try:
             outcome = cycle(zone, *inputs)
         except Exception as error:
@@ -144,10 +147,11 @@ class ZoneRunner:
         self._alarms.set("cycle", None)
         return outcome
 
-    def _status(self, outcome: Outcome, window: Window, cycle_ms: float) -> ZoneStatus:
+    def _status(self, outcome: Outcome, cycle_ms: float) -> ZoneStatus:
         forecast, decision, live = outcome.forecast, outcome.decision, outcome.state.live
         scores = live.health() if live else {}
         self._alarms.set_all("control", decision.alarms)
+        self._alarms.set("silent sources", self._history.silent_sources())
         self._alarms.set("model", "the model is demoted; retrain it" if scores.get("demoted") else None)
         return ZoneStatus(
             mode=decision.mode,
@@ -157,7 +161,7 @@ class ZoneRunner:
             model=forecast.model,
             planner=decision.planner,
             cycle_ms=round(cycle_ms, 1),
-            data_age_s=data_ages(window),
+            data_age_s=self._history.ages,
             scores={name: round(score, 4) for name, score in scores.items() if score == score},
             drops=dict(self._station.intake.drops[self.name]),
             alarms=self._alarms.active(),

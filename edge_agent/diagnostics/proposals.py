@@ -9,9 +9,9 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
-from pydantic_core import from_json
 
 from edge_agent.sensing.channels import CHANNELS
+from edge_agent.sensing.formats import device_json
 from edge_agent.sensing.payloads import MOST_PAYLOAD_BYTES, Parser
 from edge_agent.sensing.settings import SensorSettings, presets
 
@@ -64,7 +64,7 @@ def _by_key_names(topic: str, payload: bytes) -> list[str]:
         named = [channel for level in reversed(topic.split("/")) if (channel := _channel(level))]
         return ['format = "number"', f"channels.{named[0]} = {{}}"] if named else []
     try:
-        numbers = list(_numbers(from_json(payload), ""))
+        numbers = list(_numbers(device_json(payload), ""))
     except ValueError:
         return []
     lines = []

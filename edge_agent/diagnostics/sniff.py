@@ -12,8 +12,10 @@ from edge_agent.diagnostics.proposals import propose
 from edge_agent.errors import UserError
 from edge_agent.links.mqtt import Connection
 from edge_agent.schema import explain
+from edge_agent.sensing.clocks import DeviceClock
 from edge_agent.sensing.payloads import Parser, Record
 from edge_agent.sensing.settings import SensorSettings
+from edge_agent.sensing.stamps import EARLIEST
 from edge_agent.sensing.times import iso
 from edge_agent.sensing.topics import matches
 
@@ -49,6 +51,8 @@ class Sniffer:
             for name, zone in config.zones.items()
             for sensor in zone.sensors
         ]
+        self._clock = DeviceClock(config.station.step_seconds)
+        self._wrong_clocks: dict[str, str] = {}
         self._proposals: dict[str, str] = {}
         self._unheard = {topic for _, topic, _ in self._sensors}
 
@@ -67,6 +71,8 @@ class Sniffer:
                 understood |= bool(records)
                 yield from (f"#   zone {zone}: {_worded(record, retained)}" for record in records)
                 yield from (f"#   zone {zone}: set aside: {cause}" for cause in causes)
+                if not retained:
+                    yield from self._judge_clock(topic, records)
         if not understood:
             yield "#   no sensor entry reads this"
             if len(self._proposals) < MOST_PROPOSALS and (
@@ -74,7 +80,22 @@ class Sniffer:
             ):
                 self._proposals[topic] = entry
 
+    def _judge_clock(self, topic: str, records: list[Record]) -> Iterator[str]:
+        stamps = [stamp for stamp, _, _ in records if stamp is not None]
+        if not stamps or self._clock.is_usual(lag := time.time() - max(stamps)):
+            self._wrong_clocks.pop(topic, None)
+            return
+        unset = max(stamps) < EARLIEST
+        error = "not set" if unset else _offset_worded(lag)
+        doubt = ", unless this is a backlog" if lag > 0 and not unset else ""
+        yield f"#   device_clock: its clock is {error}{doubt}"
+        if len(self._wrong_clocks) < MOST_PROPOSALS:
+            self._wrong_clocks[topic] = error
+
     def summary(self) -> Iterator[str]:
+        for topic, error in self._wrong_clocks.items():
+            yield f"# The clock of {topic!r} seems to be {error}; set its time and time zone."
+            yield "#   While it stays so, the agent uses the arrival time."
         yield from (f"# Nothing arrived on {topic}" for topic in sorted(self._unheard))
         if self._proposals:
             yield "\n# Proposed entries. Check the zone, each path and each unit before you use them."
@@ -86,3 +107,9 @@ def _worded(record: Record, retained: bool) -> str:
     unstamped = "not used, as it is retained without a stamp" if retained else "on arrival"
     when = unstamped if stamp is None else f"stamped {iso(min(max(stamp, 0), 2**37))}"
     return f"{', '.join(f'{name} {value:g}' for name, value in values.items())} ({when})"
+
+
+def _offset_worded(lag_s: float) -> str:
+    hours, minutes = divmod(round(abs(lag_s) / 60), 60)
+    amount = f"{hours // 24:,} days" if hours >= 48 else f"{hours} h {minutes} min"
+    return f"{amount} {'behind' if lag_s > 0 else 'ahead'}"

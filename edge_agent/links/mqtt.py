@@ -74,8 +74,10 @@ class Connection:
         topics: Sequence[str] = (),
         client_id: str = "",
         will: tuple[str, bytes] | None = None,
+        discard_session: bool = False,
     ) -> None:
         self._config, self._topics = config, list(dict.fromkeys(topics))
+        self._unsubscribed = True
         self._inbox: list[Message] = []
         self._answer: ReasonCode | None = None
         self.resumed = False  # whether the broker kept a session, and so perhaps a backlog
@@ -84,12 +86,12 @@ class Connection:
         self._client = client = _BulkClient(
             CallbackAPIVersion.VERSION2,
             client_id,
-            clean_session=not client_id,
+            clean_session=discard_session or not client_id,
             manual_ack=True,
             reconnect_on_failure=False,
         )
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_message = self._on_message
+        client.on_message, client.on_unsubscribe = self._on_message, self._on_unsubscribe
         # With this set, paho queues what it has to send until `loop_write`.
         client.on_socket_register_write = lambda *_: None
         client.connect_timeout = ANSWER_S
@@ -128,6 +130,25 @@ class Connection:
             )
         if self._topics:
             self._client.subscribe([(topic, 1) for topic in self._topics])
+
+    def subscribe(self, topics: Sequence[str]) -> list[str]:
+        """Waits for the broker's answer, and returns the topics that it refused."""
+        self._topics, self.subscribed, self.refused_topics = list(topics), not topics, []
+        if topics:
+            self._client.subscribe([(topic, 1) for topic in topics])
+            self.wait_until(lambda: self.subscribed)
+        return self.refused_topics
+
+    def unsubscribe(self, topics: Sequence[str]) -> bool:
+        """Returns whether the broker has answered."""
+        self._unsubscribed = not topics
+        if topics:
+            self._client.unsubscribe(list(topics))
+            self.wait_until(lambda: self._unsubscribed)
+        return self._unsubscribed
+
+    def _on_unsubscribe(self, *_: Any) -> None:
+        self._unsubscribed = True
 
     def _on_connect(self, _client: Client, _data: Any, flags: ConnectFlags, code: ReasonCode, _: Any) -> None:
         self._answer, self.resumed = code, flags.session_present

@@ -1,9 +1,14 @@
-"""Readings, steps and zone states in the local store."""
+"""Readings, steps and zone states in the local store.
+
+A reading opens the steps that it bears on. Closing a step works it out afresh from all its readings,
+so a late or redelivered one needs no special case. Small state is kept by name in the `facts` table.
+"""
 
 import json
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +18,27 @@ from edge_agent.errors import HistoryError
 from edge_agent.links.database import Database
 from edge_agent.sensing.channels import CHANNELS
 from edge_agent.sensing.counters import Total
-from edge_agent.sensing.intake import Batch
-from edge_agent.sensing.steps import Share, Step, combine, on_grid
+from edge_agent.sensing.intake import MICRO, Batch
+from edge_agent.sensing.parts import Part, max_span_s, with_silent_parts
+from edge_agent.sensing.step_lengths import StepLengths, on_grid
+from edge_agent.sensing.steps import Share, Step, combine
 from edge_agent.sensing.window import Window
 
 MOST_SET_ASIDE = 2_000
 MOST_COMMANDS = 10_000  # a zone
 MOST_HISTORY_STEPS = 2_000_000
-MICRO = 1_000_000
+MAX_STEP_S = 3_600
 _VALUES = "FROM readings, json_each(CAST(content AS TEXT)) WHERE zone = :zone"
 _MEASURED = f"""SELECT source, key, total(value), count(*) {_VALUES}
-    AND time_us >= :start AND time_us < :end GROUP BY source, key"""
+    AND time_us >= :start AND time_us < :end AND (hold_s >= 0 OR key != 'passengers') GROUP BY source, key"""
 _HELD = f"""SELECT source, key, value, max(time_us) {_VALUES}
     AND time_us >= :start - :hold AND time_us < :start AND time_us + hold_s * {MICRO} > :start
     GROUP BY source, key"""
+_SPANNING = f"""SELECT source, value, time_us / {MICRO}, -hold_s {_VALUES}
+    AND time_us >= :start AND time_us < :end + :span AND hold_s < 0 AND key = 'passengers'"""
+_LAST_VALUE = f"""SELECT value {_VALUES} AND time_us >= :since AND time_us < :start
+    AND source = :source AND key = :channel ORDER BY time_us DESC LIMIT 1"""
+_ONE_READING = "zone = ? AND time_us = ? AND source = ?"
 
 
 class Store:
@@ -44,11 +56,29 @@ class Store:
 
     def add(self, batch: Batch) -> None:
         with self.transaction() as sql:
+            if batch.withdrawn:
+                query = f"DELETE FROM readings WHERE {_ONE_READING} AND serial = ? AND content = ?"
+                sql.executemany(query, [row[:5] for row in batch.withdrawn])
             sql.executemany("INSERT OR IGNORE INTO readings VALUES (?, ?, ?, ?, ?, ?)", batch.rows)
             sql.executemany("INSERT OR IGNORE INTO open_steps VALUES (?, ?)", batch.steps)
+            if batch.spans:
+                sql.executemany(
+                    f"UPDATE readings SET hold_s = ? WHERE {_ONE_READING} AND hold_s = 0", batch.spans
+                )
             if batch.totals:
                 rows = [(source, *total) for source, total in batch.totals.items()]
                 sql.executemany("REPLACE INTO totals VALUES (?, ?, ?)", rows)
+            for identity, source in batch.sources.items():
+                if source and source.has_learnt:
+                    self.set_fact(f"source:{identity}", source.memory().to_json().decode())
+                else:
+                    sql.execute("DELETE FROM facts WHERE name = ?", (f"source:{identity}",))
+
+    def memories(self) -> dict[int, str]:
+        """What was learnt of each source."""
+        with self.transaction() as sql:
+            rows = sql.execute("SELECT name, value FROM facts WHERE name GLOB 'source:*'")
+            return {int(name.removeprefix("source:")): text for name, text in rows}
 
     def totals(self) -> dict[int, Total]:
         with self.transaction() as sql:
@@ -98,45 +128,94 @@ class Store:
             query = "SELECT time FROM open_steps WHERE zone = ? AND time < ? ORDER BY time DESC LIMIT ?"
             return [time for (time,) in sql.execute(query, (zone, before, most))][::-1]
 
-    def close_step(self, zone: str, time: int, step_s: int, hold_s: int) -> Step | None:
-        """Work a step out from its readings. None if those were pruned, as a part must not replace it."""
+    def step_lengths(self, zone: str, default_s: int) -> StepLengths:
+        current, earlier = json.loads(self.fact(f"step_lengths:{zone}", f"[{default_s}, []]"))
+        return StepLengths(current, tuple(map(tuple, earlier)))
+
+    def use_step_length(self, zone: str, step_s: int, now: int) -> StepLengths:
+        """From here on, the zone's steps have this length."""
         with self.transaction() as sql:
-            sql.execute("DELETE FROM open_steps WHERE zone = ? AND time = ?", (zone, time))
-            if time < self.fact(f"pruned:{zone}", 0):
-                return None
-            time -= time % step_s  # it may have been opened under another step length
-            step = combine(time, _shares(sql, zone, time, step_s, hold_s), _values(sql, zone, time - step_s))
-            if step.values:
-                row = np.array([step.values.get(name, np.nan) for name in CHANNELS], "<f8")
-                sql.execute("REPLACE INTO steps VALUES (?, ?, ?)", (zone, time, row.tobytes()))
+            lengths = self.step_lengths(zone, 0)
+            if (old_s := lengths.current) == step_s:
+                return lengths
+            [newest] = sql.execute("SELECT max(time) FROM steps WHERE zone = ?", (zone,)).fetchone()
+            # Either of the two times may be from a clock that was ahead.
+            lengths = (
+                lengths.changed_to(step_s, min(now, newest + old_s))
+                if old_s and newest is not None
+                else StepLengths(step_s)
+            )
+            self.set_fact(f"step_lengths:{zone}", json.dumps([lengths.current, lengths.earlier]))
+            waiting = sql.execute("DELETE FROM open_steps WHERE zone = ? RETURNING time", (zone,)).fetchall()
+            reopened = {
+                (zone, start)
+                for (time,) in waiting
+                for start in range(time - time % step_s, time + max(old_s, 1), step_s)
+            }
+            sql.executemany("INSERT INTO open_steps VALUES (?, ?)", reopened)
+        return lengths
+
+    def close_steps(
+        self, zone: str, times: Sequence[int], now: int, hold_s: int, parts: Sequence[Part]
+    ) -> tuple[list[Step], int]:
+        """Store these steps anew. Also counts those whose readings were pruned, which stay as they are."""
+        with self.transaction() as sql:
+            sql.executemany("DELETE FROM open_steps WHERE zone = ? AND time = ?", [(zone, t) for t in times])
+            lengths, pruned = self.step_lengths(zone, 0), self._pruned(zone, now)
+            spans = sorted(
+                {span for time in times for span in lengths.covering(time, time + lengths.current)}
+            )
+            closed = []
+            for start, end in (span for span in spans if span[0] >= pruned):
+                closed.append(step := self.work_out(zone, start, end, hold_s, parts))
+                sql.execute("DELETE FROM steps WHERE zone = ? AND time >= ? AND time < ?", (zone, start, end))
+                if step.values:
+                    row = np.array([step.values.get(name, np.nan) for name in CHANNELS], "<f8")
+                    sql.execute("INSERT INTO steps VALUES (?, ?, ?)", (zone, start, row.tobytes()))
+        return closed, len(spans) - len(closed)
+
+    def work_out(self, zone: str, start: int, end: int, hold_s: int, parts: Sequence[Part]) -> Step:
+        """One step, from its readings."""
+        with self.transaction() as sql:
+            shares = _shares(sql, zone, start, end, hold_s)
+            shares, incomplete = with_silent_parts(
+                shares, parts, start, end, partial(_last_value, sql, zone, start)
+            )
+            step = combine(start, shares, _values(sql, zone, start - (end - start)))
+        step.incomplete = incomplete
         return step
 
     def window(self, zone: str, end: int, steps: int, step_s: int) -> Window:
         start = end - steps * step_s
         with self.transaction() as sql:
-            query = "SELECT time, channels FROM steps WHERE zone = ? AND time >= ? AND time < ?"
-            rows = sql.execute(query, (zone, start, end)).fetchall()
+            lengths = self.step_lengths(zone, step_s)
+            query = "SELECT time, channels FROM steps WHERE zone = ? AND time > ? AND time < ? ORDER BY time"
+            rows = sql.execute(query, (zone, start - MAX_STEP_S, end)).fetchall()
         times = np.array([row[0] for row in rows], np.int64)
         table = np.frombuffer(b"".join(row[1] for row in rows), "<f8").reshape(-1, len(CHANNELS))
-        return on_grid(times, table, start, steps, step_s)
+        return on_grid(times, lengths.ends(times), table, start, steps, step_s)
 
-    # Pruning counts stored steps and never reads the clock, so a wrong date evicts nothing.
-    def prune_readings(self, zone: str, kept_steps: int) -> int:
+    def prune_readings(self, zone: str, kept_s: int, now: int) -> int:
         with self.transaction() as sql:
-            first = _oldest_kept(sql, zone, kept_steps)
+            first = _oldest_kept(sql, zone, kept_s, now)
             waiting = sql.execute("SELECT min(time) FROM open_steps WHERE zone = ?", (zone,)).fetchone()[0]
             first = first if waiting is None else min(first, waiting)
-            if first <= self.fact(f"pruned:{zone}", 0):
+            if first <= self._pruned(zone, now):
                 return 0
             self.set_fact(f"pruned:{zone}", first)
             return sql.execute(
                 "DELETE FROM readings WHERE zone = ? AND time_us < ?", (zone, first * MICRO)
             ).rowcount
 
-    def prune_steps(self, zone: str, kept_steps: int) -> int:
+    def prune_steps(self, zone: str, kept_s: int, now: int) -> int:
         with self.transaction() as sql:
-            first = _oldest_kept(sql, zone, kept_steps)
+            first = _oldest_kept(sql, zone, kept_s, now)
             return sql.execute("DELETE FROM steps WHERE zone = ? AND time < ?", (zone, first)).rowcount
+
+    def _pruned(self, zone: str, now: int) -> int:
+        """The time before which readings are gone. One set under a future date must not bar new steps."""
+        pruned: int = self.fact(f"pruned:{zone}", 0)
+        return pruned if pruned <= now else 0
 
     def megabytes(self) -> float:
         with self.transaction() as sql:
@@ -147,20 +226,49 @@ class Store:
         return float((pages - free) * size / 1e6)
 
 
-def _oldest_kept(sql: sqlite3.Connection, zone: str, kept: int) -> int:
-    query = "SELECT time FROM steps WHERE zone = ? ORDER BY time DESC LIMIT 2 OFFSET ?"
-    rows = sql.execute(query, (zone, kept - 1)).fetchall()
-    return int(rows[0][0]) if len(rows) == 2 else 0
+def _oldest_kept(sql: sqlite3.Connection, zone: str, kept_s: int, now: int) -> int:
+    """The step from which there are `kept_s` seconds of stored steps before now, or 0 if there are fewer.
+
+    The gaps between steps are added up, so their length does not matter. A gap counts as no more than
+    the longest step, so that an outage or a wrong date evicts nothing.
+    """
+    query = "SELECT time FROM steps WHERE zone = ? AND time < ? ORDER BY time "
+    oldest = sql.execute(f"{query} LIMIT 1", (zone, now)).fetchone()
+    if not oldest or now - oldest[0] <= kept_s:
+        return 0
+    covered_s, later = 0, None
+    with closing(sql.execute(f"{query} DESC", (zone, now))) as rows:
+        for (time,) in rows:
+            covered_s, later = covered_s + (min(later - time, MAX_STEP_S) if later else 0), time
+            if covered_s >= kept_s:
+                return int(time)
+    return 0
 
 
-def _shares(sql: sqlite3.Connection, zone: str, time: int, step_s: int, hold_s: int) -> Iterable[Share]:
-    span = {"zone": zone, "start": time * MICRO, "end": (time + step_s) * MICRO, "hold": hold_s * MICRO}
-    held = sql.execute(_HELD, span) if hold_s else ()
+def _shares(sql: sqlite3.Connection, zone: str, start: int, end: int, hold_s: int) -> list[Share]:
+    step_s = end - start
+    seconds = {"start": start, "end": end, "hold": hold_s, "span": max_span_s(step_s)}
+    span = {"zone": zone} | {name: value * MICRO for name, value in seconds.items()}
     shares = {
-        (source, name): Share(name, value, 0) for source, name, value, _ in held if not CHANNELS[name].summed
+        (source, name): Share(name, value, 0, source, time_us / MICRO)
+        for source, name, value, time_us in (sql.execute(_HELD, span) if hold_s else ())
+        if not CHANNELS[name].summed
     }
-    shares |= {(source, name): Share(name, *sums) for source, name, *sums in sql.execute(_MEASURED, span)}
-    return shares.values()
+    for source, name, total, readings in sql.execute(_MEASURED, span):
+        shares[source, name] = Share(name, total, readings, source)
+    counts = []
+    # A count is shared evenly by the steps after that of the report before it, up to its own.
+    for source, entries, time, span_s in sql.execute(_SPANNING, span):
+        steps = max(1, time // step_s - (time - span_s) // step_s)
+        if time // step_s - start // step_s < steps:
+            counts.append(Share("passengers", entries / steps, 1, source))
+    return [*shares.values(), *counts]
+
+
+def _last_value(sql: sqlite3.Connection, zone: str, start: int, part: Part, since: float) -> float | None:
+    span = {"zone": zone, "since": since * MICRO, "start": start * MICRO}
+    row = sql.execute(_LAST_VALUE, span | {"source": part.source, "channel": part.channel}).fetchone()
+    return float(row[0]) if row else None
 
 
 def _values(sql: sqlite3.Connection, zone: str, time: int) -> Mapping[str, float]:
@@ -182,5 +290,7 @@ def read_history(state_dir: Path, zone: str, step_s: int) -> Window:
                 raise HistoryError(f"{database.path} has no readings of zone {zone!r} yet; let the agent run")
             # A few steps taken under a wrong date must not stretch the grid.
             times = times[np.abs(times - np.sort(times)[times.size // 2]) <= MOST_HISTORY_STEPS * step_s / 2]
-            first, last = int(times.min()) // step_s, int(times.max()) // step_s + 1
-            return Store(database).window(zone, last * step_s, last - first, step_s)
+            store = Store(database)
+            [end] = store.step_lengths(zone, step_s).ends(times.max(keepdims=True)).tolist()
+            first, last = int(times.min()) // step_s, -(-end // step_s)
+            return store.window(zone, last * step_s, last - first, step_s)

@@ -1,13 +1,23 @@
-"""Entries from a people counter that sends a running total, which may wrap or reset."""
+"""Entries from a people counter's running total. The daemon and the reader of histories both use this.
 
+A total rises, wraps, is reset, or is wrong for a while: a gateway sends 0 for a counter that it
+cannot reach. A reset and a wrong value look alike when they come, so the total from before each
+such break is remembered. If a later total goes on from it, the break was no reset, and the entries
+are counted from there.
+"""
+
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from edge_agent.sensing.payloads import Report
 
-SPREAD_AFTER_S = 900
-LONGEST_GAP_S = 86_400
-MOST_A_SECOND = 100  # no single gate line counts faster
+MAX_GAP_S = 86_400
+RESENT_WITHIN_S = 900
+MAX_ENTRIES_A_SECOND = 100  # no single gate line counts faster
 LEEWAY = 5_000
+RESET_LEEWAY = 1_000  # a reset counter shows no more than this, and one entry a second
+MAX_BREAKS = 3
+RETURN_RATIO = 5  # a return is a leap of this many times all that was counted since the break
 
 
 class Total(NamedTuple):
@@ -15,33 +25,78 @@ class Total(NamedTuple):
     value: float
 
 
-def advance(
-    last: Total | None, new: Total, wraps_at: int | None, report: Report
-) -> tuple[Total, float | None]:
-    """The total to remember, and the entries since the last one, if they can be told."""
-    if last is None:
-        return new, None
-    gap, entries = new.time - last.time, new.value - last.value
-    if -LONGEST_GAP_S < gap < 0 or new == last:
-        report("duplicate")
-        return last, None
-    if entries < 0:
-        if wraps_at and 0 < entries + wraps_at < min(wraps_at / 4, LEEWAY + MOST_A_SECOND * gap):
-            entries += wraps_at
-        elif new.value < last.value / 2:
-            entries = new.value  # it restarted from zero
-        elif gap < SPREAD_AFTER_S:
+class Rise(NamedTuple):
+    """The entries between `since` and the new total."""
+
+    since: float
+    entries: float
+    at_least: bool = False  # the counter was reset, and what it counted just before is lost
+
+
+@dataclass(slots=True)
+class Break:
+    before: Total
+    counted_since: float = 0.0
+
+
+@dataclass(slots=True)
+class RunningTotal:
+    wraps_at: int | None = None
+    last: Total | None = None
+    breaks: list[Break] = field(default_factory=list)  # oldest first
+
+    def advance(self, new: Total, report: Report) -> Rise | None:
+        """The entries that this total adds, if they can be told."""
+        last = self.last
+        if last is None:
+            self.last = new
+            return None
+        gap, change = new.time - last.time, new.value - last.value
+        if -MAX_GAP_S < gap < 0 or new == last:
+            report("duplicate")
+            return None
+        if self.breaks and (returned := self._return(new, change)):
+            report("counter_jump")
+            rise: Rise | None = returned
+        elif (entries := self._entries(last, new)) is not None:
+            rise = Rise(last.time, entries)
+        elif last.value / 2 <= new.value < last.value and 0 <= gap < RESENT_WITHIN_S:
             report("duplicate")  # an earlier total, sent again
-            return last, None
-    if not (0 <= gap <= LONGEST_GAP_S and 0 <= entries <= LEEWAY + MOST_A_SECOND * gap):
+            return None
+        else:
+            rise = self._break(last, new, report)
+        if rise:
+            for each in self.breaks:
+                each.counted_since += rise.entries
+        self.last = new
+        return rise
+
+    def _entries(self, last: Total, new: Total) -> float | None:
+        """The rise, if the counter can have made it in the time."""
+        gap, entries = new.time - last.time, new.value - last.value
+        # Zero is also what a failed reading looks like, so less is believed on either side of it.
+        limit = LEEWAY + (MAX_ENTRIES_A_SECOND if last.value else 1) * gap
+        if entries < 0 and self.wraps_at:
+            entries += self.wraps_at
+            limit = min(limit if new.value else RESET_LEEWAY, self.wraps_at / 4)
+        return entries if 0 <= gap <= MAX_GAP_S and 0 <= entries <= limit else None
+
+    def _return(self, new: Total, change: float) -> Rise | None:
+        """The rise from before a break, if that explains the new total better than the last one does."""
+        self.breaks = [each for each in self.breaks if 0 <= new.time - each.before.time <= MAX_GAP_S]
+        for index, each in enumerate(self.breaks):
+            if abs(change) <= RETURN_RATIO * each.counted_since:
+                continue
+            entries = self._entries(each.before, new)
+            if entries is not None and not 0 <= change <= entries:
+                del self.breaks[index:]
+                return Rise(each.before.time, max(0.0, entries - each.counted_since))
+        return None
+
+    def _break(self, last: Total, new: Total, report: Report) -> Rise | None:
+        self.breaks = [*self.breaks[1 - MAX_BREAKS :], Break(last)]
+        gap = new.time - last.time
+        if 0 <= gap <= MAX_GAP_S and new.value < last.value / 2 and new.value <= RESET_LEEWAY + gap:
+            return Rise(last.time, new.value, at_least=True) if new.value else None
         report("counter_jump")
-        return new, None
-    return new, entries
-
-
-def spread(entries: float, since: float, until: float, step_s: int) -> list[tuple[float, float]]:
-    """Times and entries. Those of a long silence are shared out, so they do not look like one crowd."""
-    if until - since <= SPREAD_AFTER_S:
-        return [(until, entries)]
-    parts = max(1, round((until - since) / max(step_s, 60)))
-    return [(until - index * (until - since) / parts, entries / parts) for index in range(parts)]
+        return None

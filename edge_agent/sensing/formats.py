@@ -10,6 +10,18 @@ from pydantic_core import from_json
 SENML_RELATIVE_BELOW = 2**28  # RFC 8428: smaller times count from now
 
 
+# A string, which is left alone, or what C's printf and Arduino write for a float that is no number.
+_NOT_A_NUMBER = re.compile(rb'("(?:[^\\"]|\\.)*+"?)|[-+]?\b(?:nan|inf|infinity|ovf)\b', re.IGNORECASE)
+
+
+def device_json(payload: bytes) -> Any:
+    """JSON in which a bare `nan` is one bad value, and does not spoil the others."""
+    try:
+        return from_json(payload)
+    except ValueError:
+        return from_json(_NOT_A_NUMBER.sub(lambda found: found[1] or b"NaN", payload))
+
+
 class _SenmlRecord(BaseModel):
     bn: str | None = None
     bt: float | None = None
@@ -28,7 +40,7 @@ def senml(payload: bytes) -> list[dict[str, Any]]:
     """One record a value, with the base fields resolved: `name`, `values`, `unit`, `time`."""
     base: dict[str, Any] = {"bn": "", "bt": 0.0, "bu": None, "bv": 0.0}
     records = []
-    for entry in _SENML_PACK.validate_json(payload):
+    for entry in _SENML_PACK.validate_python(device_json(payload)):
         base |= {key: value for key in base if (value := getattr(entry, key)) is not None}
         if entry.v is None:
             continue
@@ -85,7 +97,7 @@ def _field(text: str) -> float | str | bool:
 
 
 DECODERS: dict[str, Callable[[bytes], Any]] = {
-    "json": from_json,
+    "json": device_json,
     "number": float,
     "senml": senml,
     "line": line_protocol,

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 import jmespath
-from pydantic_core import from_json
 
+from edge_agent.sensing.formats import device_json
 from edge_agent.sensing.payloads import MOST_PAYLOAD_BYTES
 from edge_agent.sensing.settings import InhibitSettings
 
@@ -43,7 +43,7 @@ def _says_clear(contact: InhibitSettings, payload: bytes) -> bool:
     if len(payload) > MOST_PAYLOAD_BYTES:
         return False
     try:
-        value = jmespath.search(contact.path, from_json(payload)) if contact.path else payload.decode()
+        value = jmespath.search(contact.path, device_json(payload)) if contact.path else payload.decode()
     except (ValueError, TypeError):
         return False
     return value is not None and str(value).strip().lower() in {word.lower() for word in contact.clear}

@@ -1,21 +1,28 @@
-"""Messages in, rows for the store out: routing, ages, limits and quality checks."""
+"""Messages in, rows for the store out: routing, ages, limits and quality checks.
 
-import hashlib
+Each message goes to the sources that read its topic. A source's clock dates its records, its quality
+check screens them, and what is left joins the batch that the store takes in one transaction. What a
+source has learnt goes into the same batch, so that a restart forgets none of it.
+"""
+
 import itertools
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from zoneinfo import ZoneInfo
 
 from pydantic_core import to_json
 
-from edge_agent.sensing import counters
 from edge_agent.sensing.counters import Total
-from edge_agent.sensing.payloads import TOTAL, Parser, Values
-from edge_agent.sensing.quality import QualityCheck
+from edge_agent.sensing.parts import SUMMED_OVER_SOURCES, Cadence, Part, max_span_s
+from edge_agent.sensing.payloads import TOTAL, Parser, Record, Values
 from edge_agent.sensing.settings import SensorSettings
+from edge_agent.sensing.sources import Memory, Row, Source, source_id
 from edge_agent.sensing.stamps import AHEAD_S, EARLIEST
-from edge_agent.sensing.topics import matches
+from edge_agent.sensing.steps import ADDED_OVER_SOURCES
+from edge_agent.sensing.topics import has_wildcard, matches
 
 MOST_SOURCES = 500  # a zone
 RATE_A_SECOND = 50  # readings of one source, sustained
@@ -23,30 +30,23 @@ BURST = 500_000  # so that a broker's backlog is never mistaken for a flood
 LATEST_S = 30 * 86_400  # how late a reading may come
 MOST_EXAMPLES = 20
 IDLE_SOURCE_S = 86_400
+SAVE_EVERY_S = 240  # under the usual step, so that a source that reports once a step is always saved
+MICRO = 1_000_000
 
 
 @dataclass
 class Batch:
     """What is to be stored in one transaction."""
 
-    # Zone, time in µs, source, serial, the values as JSON, and the seconds for which they hold.
-    rows: list[tuple[str, int, int, int, bytes, int]] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    withdrawn: list[Row] = field(default_factory=list)  # filed at a wrong time
+    # Counts whose span was learnt after they were filed: the row's seconds, zone, time in µs, source.
+    spans: list[tuple[int, str, int, int]] = field(default_factory=list)
     steps: set[tuple[str, int]] = field(default_factory=set)
     totals: dict[int, Total] = field(default_factory=dict)
+    sources: dict[int, Source | None] = field(default_factory=dict)  # to remember; None is to forget
     # By zone and cause, the topic and payload of a message set aside.
     examples: dict[tuple[str, str], tuple[str, bytes]] = field(default_factory=dict)
-
-
-class _Source:
-    """One topic, as one sensor entry reads it."""
-
-    def __init__(self, zone: str, topic: str, sensor: SensorSettings, parser: Parser) -> None:
-        self.zone, self.parser, self.hold_s = zone, parser, int(sensor.max_age_s)
-        identity = repr((zone, topic, sensor.records, [(n, c.path) for n, c in sensor.channels.items()]))
-        self.id = int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=6).digest())
-        self.quality = QualityCheck(sensor.stuck_after_s)
-        self.wraps_at = sensor.channels["passengers"].wraps_at if "passengers" in sensor.channels else None
-        self.allowance, self.heard = float(BURST), 0.0
 
 
 class Intake:
@@ -54,72 +54,202 @@ class Intake:
         self._sensors = [
             (zone, sensor, Parser(sensor, ZoneInfo(timezone))) for zone in zones for sensor in zones[zone]
         ]
-        self._step_s = step_s
-        self.totals: dict[int, Total] = {}
-        self._sources: dict[str, list[_Source]] = {}
+        self._step_s, self._step_us, self._max_span_s = step_s, step_s * MICRO, max_span_s(step_s)
+        self._sources: dict[str, list[Source]] = {}
         self._source_counts: Counter[str] = Counter()
+        self._totals: Mapping[int, Total] = {}
+        self._memories: dict[int, Memory] = {}  # those that no source has taken up
         self._newest_stamp = 0.0
         self._swept = 0.0
         self._serials = itertools.count(1)
         self._causes: list[str] = []
         self.drops: dict[str, Counter[str]] = {zone: Counter() for zone in zones}
+        # Replaced and never changed in place, since the cycles read them from their own thread.
+        self.parts: dict[str, tuple[Part, ...]] = dict.fromkeys(zones, ())
         self.batch = Batch()
+
+    def resume(self, totals: Mapping[int, Total], memories: Mapping[int, str], now: float) -> None:
+        """Take up what the store remembers. Sources that the config no longer reads are forgotten."""
+        self._totals, self._swept = totals, now
+        for identity, text in memories.items():
+            with suppress(ValueError):  # a damaged memory is learnt again
+                self._memories[identity] = Memory.from_json(text)
+        for topic in dict.fromkeys(memory.topic for memory in self._memories.values()):
+            self._new_sources(topic, now)
+        self.batch.sources |= dict.fromkeys(self._memories)
+        # Idle since before the others were last heard; an outage of the agent itself forgets nobody.
+        self._forget_idle(min(now, max((each[0].heard for each in self._sources.values()), default=now)))
+        self._swept = now
+        # A meter that the config names is a part of the sum before it is first heard.
+        for zone, sensor, _ in self._sensors:
+            added = sensor.channels.keys() & ADDED_OVER_SOURCES
+            if added and not has_wildcard(sensor.topic):
+                sources = self._sources.get(sensor.topic) or self._new_sources(sensor.topic, now)
+                source = next(each for each in sources if each.id == source_id(zone, sensor.topic, sensor))
+                for channel in added - source.cadences.keys():
+                    self._add_part(source, channel, Cadence(first=now, last=now))
 
     def accept(self, topic: str, payload: bytes, now: float, fresh: bool) -> None:
         """`fresh` is false for a retained or queued message, whose age only a stamp can tell."""
         causes = self._causes
         for source in self._sources.get(topic) or self._new_sources(topic, now):
-            source.allowance = min(BURST, source.allowance + abs(now - source.heard) * RATE_A_SECOND)
-            source.heard = now
+            if now != source.heard:  # the messages of one read from the socket share their time
+                self._pass_time(source, now)
             if source.allowance < 1:
                 causes.append("rate_limit")
             else:
                 records = source.parser.parse(payload, now, causes.append)
                 source.allowance -= len(records) or 1
+                if fresh and records:
+                    self._watch_clock(source, records, now)
                 for stamp, age, values in records:
-                    if age > LATEST_S:
-                        causes.append("too_old")
-                    elif (time := self._time(stamp, now - age, fresh)) is not None:
-                        self._keep(source, time, values, stamped=time == stamp)
+                    self._take(source, stamp, age, values, now, fresh)
             if causes:
                 self._count(source.zone, topic, payload)
 
-    def _time(self, stamp: float | None, now: float, fresh: bool) -> float | None:
-        if stamp is not None:
-            if stamp >= EARLIEST and (stamp <= now + AHEAD_S or now < EARLIEST):
-                if stamp > self._newest_stamp:
-                    self._newest_stamp = stamp
-                # Judged by the other stamps too, since the gateway's own clock may be far ahead.
-                elif stamp < min(now, self._newest_stamp) - LATEST_S:
-                    self._causes.append("too_old")
-                    return None
-                return stamp
-            self._causes.append("device_clock")
-        if not fresh:
-            self._causes.append("unknown_age")
-            return None
-        return now
+    def _pass_time(self, source: Source, now: float) -> None:
+        source.allowance = min(BURST, source.allowance + abs(now - source.heard) * RATE_A_SECOND)
+        if EARLIEST < now < source.heard - AHEAD_S:  # the gateway's clock was set back
+            source.move_times(now, math.inf, now - source.heard)
+        source.heard = now
+        if abs(now - source.saved_at) >= SAVE_EVERY_S:
+            self.batch.sources[source.id], source.saved_at = source, now
 
-    def _keep(self, source: _Source, time: float, values: Values, stamped: bool) -> None:
+    def _watch_clock(self, source: Source, records: list[Record], now: float) -> None:
+        newest = records[0][0] if len(records) == 1 else max(stamp or 0.0 for stamp, _, _ in records)
+        if newest is None or newest < EARLIEST or now < EARLIEST:
+            return
+        confirmed = source.clock.confirmed
+        error_s = source.clock.observe(newest, now)
+        if error_s is not None:
+            if error_s and source.on_trial:
+                self._refile(source, error_s)
+            source.on_trial = []
+        if source.clock.confirmed != confirmed:
+            self.batch.sources[source.id] = source
+
+    def _refile(self, source: Source, error_s: float) -> None:
+        """Move the readings that were filed while the source's clock was on trial."""
+        batch, rows = self.batch, source.on_trial
+        batch.withdrawn += rows
+        filed = {row[:5] for row in rows}
+        batch.rows = [row for row in batch.rows if row[:5] not in filed]
+        for zone, micros, identity, serial, content, seconds in rows:
+            batch.rows.append((zone, micros + round(error_s * MICRO), identity, serial, content, seconds))
+            for each in (micros, batch.rows[-1][1]):
+                self._open_steps(zone, each, -seconds)
+        since, until = min(row[1] for row in rows) / MICRO - 1, max(row[1] for row in rows) / MICRO + 1
+        source.move_times(since, until, error_s)
+        if (total := source.total.last) and since <= total.time <= until:
+            source.total.last = batch.totals[source.id] = Total(total.time + error_s, total.value)
+        self._causes += ["device_clock"] * len(rows) * (error_s > 0)
+
+    def _take(
+        self, source: Source, stamp: float | None, age: float, values: Values, now: float, fresh: bool
+    ) -> None:
+        time, causes = now - age, self._causes
+        if age > LATEST_S:
+            return causes.append("too_old")
+        if stamp is not None:
+            offset = source.clock.offset
+            # If the correction dates a reading in the future, the clock has since been set right.
+            if offset and stamp + offset <= now + AHEAD_S and stamp >= EARLIEST:
+                causes.append("device_clock")
+                stamp += offset
+            elif stamp < EARLIEST or (stamp > now + AHEAD_S and now >= EARLIEST):
+                causes.append("device_clock")
+                stamp = None
+        if stamp is None:
+            if not fresh:
+                return causes.append("unknown_age")
+        elif (time := stamp) > self._newest_stamp:
+            self._newest_stamp = stamp
+        # Judged by the other stamps too, since the gateway's own clock may be far ahead.
+        elif stamp < min(now, self._newest_stamp) - LATEST_S:
+            return causes.append("too_old")
+        filed = len(self.batch.rows)
+        self._keep(source, time, values, stamped=stamp is not None)
+        if source.clock.trial and fresh and stamp is not None:
+            source.on_trial += self.batch.rows[filed:]
+        return None
+
+    def _keep(self, source: Source, time: float, values: Values, stamped: bool) -> None:
         if TOTAL in values:
             self._keep_total(source, Total(time, values.pop(TOTAL)))
-        if values := source.quality.screen(time, values, self._causes.append):
-            self._add(source, time, values, stamped)
+        values = source.quality.screen(time, values, self._causes.append)
+        seconds = source.hold_s
+        if not SUMMED_OVER_SOURCES.isdisjoint(values):
+            for channel in ADDED_OVER_SOURCES:
+                if channel in values:
+                    self._cadence(source, channel, time).note(time, values[channel], is_count=False)
+            if "passengers" in values:
+                span_s = self._span_of_count(source, time, values["passengers"])
+                if source.hold_s:  # a row has either a hold or a span
+                    self._add(source, time, {"passengers": values.pop("passengers")}, stamped, -span_s)
+                else:
+                    seconds = -span_s
+        if values:
+            self._add(source, time, values, stamped, seconds)
 
-    def _keep_total(self, source: _Source, total: Total) -> None:
-        last = self.totals.get(source.id)
-        kept, entries = counters.advance(last, total, source.wraps_at, self._causes.append)
-        self.totals[source.id] = self.batch.totals[source.id] = kept
-        if last and entries is not None:
-            for time, share in counters.spread(entries, last.time, total.time, self._step_s):
-                self._add(source, time, {"passengers": share}, stamped=False)
+    def _span_of_count(self, source: Source, time: float, entries: float) -> int:
+        """The seconds over which a count was gathered, or 0 if it belongs to its own step alone."""
+        cadence = self._cadence(source, "passengers", time)
+        previous, gap = cadence.last, time - cadence.last
+        cadence.note(time, entries, is_count=True)
+        if (
+            0 < gap <= self._step_s
+            or (span_s := min(int(cadence.span(gap)), self._max_span_s)) <= self._step_s
+        ):
+            return 0
+        if previous == cadence.first and gap > 0:
+            # The second report shows how long the first was gathered for.
+            micros = int(previous * MICRO)
+            self.batch.spans.append((-span_s, source.zone, micros, source.id))
+            self._open_steps(source.zone, micros, span_s)
+            source.on_trial = [
+                (*row[:5], -span_s) if row[1] == micros and not row[5] else row for row in source.on_trial
+            ]
+        return span_s
 
-    def _add(self, source: _Source, time: float, values: Values, stamped: bool) -> None:
+    def _keep_total(self, source: Source, total: Total) -> None:
+        counter, had_breaks = source.total, bool(source.total.breaks)
+        rise = counter.advance(total, self._causes.append)
+        self.batch.totals[source.id] = counter.last or total
+        if had_breaks or counter.breaks:
+            self.batch.sources[source.id] = source
+        if rise:
+            self._cadence(source, "passengers", rise.since).note(total.time, rise.entries, is_count=True)
+            gap = total.time - rise.since
+            rows = max(1, math.ceil(gap / self._max_span_s))
+            span_s = int(gap / rows) if gap > self._step_s else 0
+            for index in range(rows):
+                time = total.time - index * gap / rows
+                self._add(source, time, {"passengers": rise.entries / rows}, False, -span_s)
+
+    def _cadence(self, source: Source, channel: str, time: float) -> Cadence:
+        if channel not in source.cadences:
+            self._add_part(source, channel, Cadence(first=time, last=time))
+        return source.cadences[channel]
+
+    def _add_part(self, source: Source, channel: str, cadence: Cadence) -> None:
+        source.cadences[channel] = cadence
+        self.parts[source.zone] += (source.part(channel),)
+        self.batch.sources[source.id] = source
+
+    def _add(self, source: Source, time: float, values: Values, stamped: bool, seconds: int) -> None:
         """The store keeps equal rows once, which is right only for readings with their own stamp."""
-        micros = int(time * 1e6)
+        micros, batch = int(time * 1e6), self.batch
         serial = 0 if stamped else next(self._serials)
-        self.batch.rows.append((source.zone, micros, source.id, serial, to_json(values), source.hold_s))
-        self.batch.steps.add((source.zone, micros // 1_000_000 // self._step_s * self._step_s))
+        batch.rows.append((source.zone, micros, source.id, serial, to_json(values), seconds))
+        batch.steps.add((source.zone, micros // self._step_us * self._step_s))
+        if seconds < 0:
+            self._open_steps(source.zone, micros, -seconds)
+
+    def _open_steps(self, zone: str, micros: int, span_s: int) -> None:
+        step_s = self._step_s
+        last = micros // self._step_us
+        first = min((micros // MICRO - span_s) // step_s + 1, last)
+        self.batch.steps.update((zone, slot * step_s) for slot in range(first, last + 1))
 
     def _count(self, zone: str, topic: str, payload: bytes) -> None:
         causes = self._causes
@@ -130,7 +260,7 @@ class Intake:
             self.batch.examples[zone, causes[0]] = (topic, payload[:512])
         causes.clear()
 
-    def _new_sources(self, topic: str, now: float) -> list[_Source]:
+    def _new_sources(self, topic: str, now: float) -> list[Source]:
         if abs(now - self._swept) > IDLE_SOURCE_S:
             self._forget_idle(now)
         found = []
@@ -140,14 +270,23 @@ class Intake:
             # A flood of topics under a wildcard never crowds out a sensor named in full.
             if self._source_counts[zone] >= MOST_SOURCES and sensor.topic != topic:
                 self.drops[zone]["too_many_sources"] += 1
-            else:
-                self._source_counts[zone] += 1
-                found.append(_Source(zone, topic, sensor, parser))
+                continue
+            self._source_counts[zone] += 1
+            memory = self._memories.pop(source_id(zone, topic, sensor), None) or Memory(topic)
+            source = Source(zone, sensor, parser, self._step_s, memory)
+            source.allowance, source.total.last = BURST, self._totals.get(source.id)
+            self.parts[zone] += tuple(map(source.part, source.cadences))
+            found.append(source)
         if found:
             self._sources[topic] = found
         return found
 
     def _forget_idle(self, now: float) -> None:
         self._swept = now
-        self._sources = {t: each for t, each in self._sources.items() if now - each[0].heard < IDLE_SOURCE_S}
-        self._source_counts = Counter(source.zone for each in self._sources.values() for source in each)
+        for topic, sources in list(self._sources.items()):
+            if now - sources[0].heard >= IDLE_SOURCE_S and not any(source.named for source in sources):
+                del self._sources[topic]
+                self._source_counts.subtract(source.zone for source in sources)
+                self.batch.sources |= dict.fromkeys(source.id for source in sources)
+        for zone, parts in self.parts.items():
+            self.parts[zone] = tuple(part for part in parts if part.topic in self._sources)

@@ -28,7 +28,7 @@ RULES = {
 
 
 @dataclass(slots=True)
-class _Track:
+class Track:
     jump: float
     value: float
     time: float
@@ -37,25 +37,26 @@ class _Track:
 
 
 class QualityCheck:
-    def __init__(self, stuck_after_s: float | None) -> None:
+    def __init__(self, stuck_after_s: float | None, tracks: dict[str, Track] | None = None) -> None:
         self._stuck_after_s = stuck_after_s
-        self._tracks: dict[str, _Track] = {}
+        self.tracks = {} if tracks is None else tracks
 
     def screen(self, time: float, values: Values, report: Report) -> Values:
         faulty: tuple[str, ...] = ()
         for name, value in values.items():
-            track = self._tracks.get(name)
+            track = self.tracks.get(name)
             if track is None:
                 if name in RULES:
-                    self._tracks[name] = _Track(RULES[name].jump, value, time, time)
+                    self.tracks[name] = Track(RULES[name].jump, value, time, time)
             elif 0 < abs(value - track.value) <= track.jump and time >= track.time:
-                track.value, track.time, track.since, track.suspect = value, time, time, None
+                track.value, track.suspect = value, None
+                track.time = track.since = time
             elif cause := self._fault(name, track, time, value):
                 report(cause)
                 faulty += (name,)
         return {name: value for name, value in values.items() if name not in faulty} if faulty else values
 
-    def _fault(self, name: str, track: _Track, time: float, value: float) -> str | None:
+    def _fault(self, name: str, track: Track, time: float, value: float) -> str | None:
         leap = abs(value - track.value) > track.jump and abs(time - track.time) <= COMPARABLE_S
         if time < track.time:
             return "spike" if leap else None

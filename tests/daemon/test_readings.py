@@ -79,7 +79,7 @@ def test_a_report_on_change_sensor_is_held_until_its_maximum_age(tmp_path):
     rig.restart()
     modes = [rig.step().status.mode for _ in range(10)]
     assert (rig.stored(), rig.stored("passengers")) == ([20] * 7, [4])
-    assert modes == ["active"] * 8 + ["released"] * 2
+    assert modes == ["active"] * 5 + ["released"] * 5
 
 
 def test_zero_is_data_and_a_gap_does_not_stop_forecasts(tmp_path):
@@ -107,3 +107,64 @@ def test_history_outlives_a_change_of_step(tmp_path):
     assert (history["temperature"].tolist(), history["passengers"].tolist()) == ([22], [66])
     with pytest.raises(HistoryError, match="no readings of zone 'other'"):
         read_history(tmp_path / "state", "other", 300)
+
+
+@pytest.mark.parametrize("entry", ['preset = "zigbee2mqtt"', "max_age_s = 1500", "max_age_s = 86400"])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_commands_end_half_an_hour_after_the_last_real_reading(tmp_path, entry, restarts):
+    rig = Rig(tmp_path, zone='mode = "active"', extra=entry)
+    statuses = [rig.step({"temperature": 20}).status]
+    for _ in range(15):
+        if restarts:
+            rig.restart()
+        statuses.append(rig.step().status)
+    assert [bool(command["setpoints"]) for command in rig.commands] == [True] * 6 + [False] * 10
+    assert [status.data_age_s["temperature"] for status in statuses] == list(range(0, 4_800, 300))
+    assert all("stale sensors: temperature" in status.alarms for status in statuses[6:])
+
+
+@pytest.mark.parametrize("zone", ['mode = "shadow"', 'mode = "active"\nmax_silence_s = 3900'])
+def test_an_hourly_sensor_is_healthy_for_advice_and_for_a_zone_that_allows_it(tmp_path, zone):
+    rig = Rig(tmp_path, zone=zone, extra='preset = "zigbee2mqtt"')
+    for index in range(26):
+        report = rig.step(None if index % 12 else {"temperature": 21})
+        assert (report.status.alarms, report.status.mode != "released") == ([], True)
+        assert "temperature" in json.loads(report.plan)["forecasts"]
+
+
+def test_a_bare_nan_costs_no_other_value(tmp_path):
+    rig = Rig(tmp_path)
+    rig.send(b'{"name": "\\"nan", "temperature":nan,"humidity": -NAN, "pm25": inf, "co2": 910}')
+    rig.step()
+    assert (rig.stored("co2"), rig.drops) == ([910], {"not_a_number": 3})
+
+
+@pytest.mark.parametrize("jump_s", [0, -(10**8)])
+def test_a_sensor_is_found_stuck_across_restarts(tmp_path, jump_s):
+    rig = Rig(tmp_path, step_s=1_800)
+    for index in range(15):
+        rig.step({"co2": 800})
+        rig.clock.origin += jump_s * (index == 3)
+        rig.restart()
+    assert rig.drops["stuck"] in (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("levels", "believed"),
+    [
+        ((400, 1866), 1866),
+        ((400, 1100), 1100),
+        ((400, 400, 1866), 1866),
+        ((400, 1800, 1900), 1850),
+        ((500, 900, 1400), 1400),
+        ((600, 640, 2900), 620),
+        ((800, 900), 850),
+    ],
+)
+def test_co2_sensors_that_disagree_give_the_higher_unless_it_is_clearly_wrong(tmp_path, levels, believed):
+    rig = Rig(tmp_path, extra='[[zones.hall.sensors]]\ntopic = "co2/+"')
+    for readings in ([420] * len(levels), levels, levels):
+        for index, co2 in enumerate(readings):
+            rig.send({"co2": co2}, f"co2/{index}")
+        rig.step()
+    assert rig.stored("co2", 2) == [believed] * 2

@@ -1,5 +1,6 @@
 import json
 from datetime import datetime
+from itertools import product
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -10,7 +11,7 @@ from paho.mqtt.client import topic_matches_sub
 from edge_agent.sensing.payloads import MOST_PAYLOAD_BYTES, MOST_RECORDS, Parser
 from edge_agent.sensing.settings import SensorSettings, presets
 from edge_agent.sensing.stamps import parse_stamp
-from edge_agent.sensing.topics import matches
+from edge_agent.sensing.topics import disjoint, matches
 from tests.sensing.devices import CASES, T
 
 SHANGHAI = ZoneInfo("Asia/Shanghai")
@@ -41,6 +42,9 @@ def test_every_preset_has_a_case():
         ("-1", "impossible"),
         ("1e999", "not_a_number"),
         ("NaN", "not_a_number"),
+        ("nan", "not_a_number"),
+        ("-nan", "not_a_number"),
+        ("inf", "not_a_number"),
         ("999.9", "sentinel"),
         ("65535", "sentinel"),
         ("true", "not_a_number"),
@@ -102,3 +106,18 @@ LEVELS = st.lists(st.sampled_from(["a", "b", "", "$SYS"]), min_size=1, max_size=
 def test_topic_filters_match_as_in_paho(pattern, open_ended, levels):
     topic_filter, topic = "/".join(pattern + ["#"] * open_ended), "/".join(levels)
     assert matches(topic_filter, topic) == topic_matches_sub(topic_filter, topic)
+
+
+FILTERS = st.builds(
+    lambda levels, open_ended: "/".join(levels + ["#"] * open_ended) or "#",
+    st.lists(st.sampled_from(["a", "b", "+"]), max_size=3),
+    st.booleans(),
+)
+
+
+@given(st.lists(FILTERS, max_size=5))
+def test_disjoint_filters_match_each_wanted_topic_once(filters):
+    merged = disjoint(filters)
+    for topic in ("/".join(levels) for count in (1, 2, 3, 4) for levels in product("abc", repeat=count)):
+        wanted = any(matches(each, topic) for each in filters)
+        assert wanted <= sum(matches(each, topic) for each in merged) <= 1

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.sensing.counters import Total, advance, spread
+from edge_agent.sensing.counters import RunningTotal, Total
 from edge_agent.sensing.quality import QualityCheck
 from edge_agent.sensing.steps import Share, combine
 from edge_agent.sensing.window import Window
@@ -36,11 +36,9 @@ def test_a_value_at_rest_is_not_stuck(channel, value):
 
 
 def entries_of(totals, wraps_at=None):
-    last, counted = None, []
-    for time, value in totals:
-        last, entries = advance(last, Total(time, value), wraps_at, lambda _: None)
-        counted.append(entries or 0)
-    return counted
+    counter = RunningTotal(wraps_at)
+    rises = [counter.advance(Total(*total), lambda _: None) for total in totals]
+    return [rise.entries if rise else 0 for rise in rises]
 
 
 @given(st.integers(0, 65_535), st.lists(st.tuples(st.integers(0, 900), st.integers(0, 5)), min_size=1))
@@ -58,8 +56,23 @@ def test_a_reset_counts_from_zero_and_a_leap_counts_nothing():
     assert entries_of([(0, 100), (60, 110), (61, 100), (62, 110), (120, 115)]) == [0, 10, 0, 0, 5]
 
 
-def test_entries_of_a_long_silence_are_shared_over_its_steps():
-    assert spread(120, 0, 3_600, 300) == [(3_600 - 300 * index, 10) for index in range(12)]
+@given(
+    st.integers(20_000, 10**7),
+    st.lists(st.tuples(st.integers(1, 600), st.lists(st.sampled_from([0, 2**32 - 1, 9_000]), max_size=3))),
+)
+def test_wrong_totals_between_good_ones_change_no_count(start, messages):
+    totals = [start]
+    for entries, wrong in messages:
+        start += entries
+        totals += [*wrong, start]
+    counted = entries_of((300 * index, total) for index, total in enumerate(totals))
+    assert sum(counted) == sum(entries for entries, _ in messages)
+
+
+@given(st.lists(st.lists(st.integers(20, 400), min_size=30, max_size=60), min_size=2, max_size=4))
+def test_a_counter_that_is_reset_every_night_loses_nothing(days):
+    totals = np.concatenate([np.cumsum([0, 0, *day]) for day in days]).tolist()
+    assert sum(entries_of((300 * index, total) for index, total in enumerate(totals))) == sum(map(sum, days))
 
 
 def temperatures(means, previous=None):

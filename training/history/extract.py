@@ -16,6 +16,7 @@ from training.history.headings import bare
 from training.history.matching import match_channels
 from training.history.names import meaning_of
 from training.history.table import Table
+from training.history.totals import entries_of_totals
 from training.history.zones import Place, check_no_second_pass, check_one_series, keep_zone
 
 VALUE_NAMES = ("state", "reading", "val", "presentvalue", "值", "数值", "监测值", "测量值", "数据")
@@ -38,6 +39,7 @@ class Block:
     times: Ints
     series: dict[str, Floats]
     on_change: bool = False  # each value stands until the next, as Home Assistant records them
+    until_next: bool = False  # each count was gathered from its stamp until the next
 
 
 def extract(
@@ -67,16 +69,23 @@ def extract(
                 f"times that {timezone} skips; if the logger has no summer time, give a --timezone without"
             )
         if not skipped.all():
-            blocks.append(Block(table.path, *_in_time_order(times, series), on_change))
+            blocks += _blocks(table.path, times, series, on_change, account)
     return blocks, table.names + (pc.unique(table.texts(long[0])).to_pylist() if long else [])
 
 
-def _in_time_order(times: Floats, series: _Series) -> tuple[Ints, dict[str, Floats]]:
+def _blocks(path: Path, times: Floats, series: _Series, on_change: bool, account: Account) -> list[Block]:
+    """In time order. A running total becomes a block of its own, of entries."""
     order: slice | Ints = slice(None)
     if not (times[1:] >= times[:-1]).all():
         order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
-    ordered = {name: _per_step(values[order], total) for name, (values, total) in series.items()}
-    return times[order].astype(np.int64), ordered
+    stamps = times[order].astype(np.int64)
+    plain = {name: values[order] for name, (values, total) in series.items() if not total}
+    blocks = [Block(path, stamps, plain, on_change)] if plain else []
+    for name, (values, total) in series.items():
+        if total and (values[order] >= 0).any():
+            starts, entries = entries_of_totals(stamps, values[order], account)
+            blocks.append(Block(path, starts, {name: entries}, until_next=True))
+    return blocks
 
 
 def _with_stamps(table: Table, account: Account) -> Table:
@@ -140,11 +149,3 @@ def _long_columns(table: Table) -> tuple[str, str] | None:
         if any(map(meaning_of, names)) or any(choice.among(names) for choice in table.choices):
             return key, value
     return None
-
-
-def _per_step(values: Floats, running_total: bool) -> Floats:
-    """A total's rise belongs to the time since the row before. A fall is a reset, and tells nothing."""
-    if not running_total:
-        return values
-    rises = np.diff(values, append=np.nan)
-    return np.where(rises >= 0, rises, np.nan)

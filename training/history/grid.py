@@ -1,5 +1,6 @@
 """Readings onto one UTC grid of steps."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from edge_agent.errors import HistoryError
 from edge_agent.forecasting.calendar import DAY_S
 from edge_agent.sensing.channels import CHANNELS, READ_BACK
+from edge_agent.sensing.parts import MAX_INTERVAL_S
+from edge_agent.sensing.step_lengths import cut_at_steps
 from edge_agent.sensing.times import iso
 from edge_agent.sensing.window import Floats, Ints, Window
 from training.history.account import Account
@@ -18,6 +21,7 @@ ROUND_STEPS_S = np.array(
     [60, 120, 300, 600, 900, 1_200, 1_800, 3_600, 7_200, 10_800, 14_400, 21_600, 43_200, DAY_S]
 )
 CHUNK = 1 << 15  # readings at a time, so that the working arrays stay in cache
+MIN_ROWS_FOR_A_STEP = 4
 HOLD_S = 3 * 3_600  # of a value that is recorded only when it changes
 SETTING_HOLD_S = 7 * DAY_S
 
@@ -56,7 +60,7 @@ def choose_step(blocks: list[Block], station_step_s: int | None) -> int:
 
 
 def to_grid(blocks: list[Block], step_s: int, account: Account) -> Window:
-    blocks = [_placed(block, step_s) for block in blocks]
+    blocks = [_placed(part, step_s) for block in blocks for part in _slow_counts_apart(block, step_s)]
     firsts = [
         int(block.times[known.argmax()])
         for block in blocks
@@ -82,10 +86,46 @@ def to_grid(blocks: list[Block], step_s: int, account: Account) -> Window:
     return frame.with_series({name: values for name, values in series.items() if np.isfinite(values).any()})
 
 
+def _slow_counts_apart(block: Block, step_s: int) -> list[Block]:
+    """A counter that fills only every second or twelfth row of a table has a step of its own."""
+    counts = block.series.get("passengers")
+    if counts is None or block.until_next or block.on_change or (known := np.isfinite(counts)).all():
+        return [block]
+    own = own_step(block.times[known])
+    if own is None or not step_s < own <= MAX_INTERVAL_S or known.sum() < MIN_ROWS_FOR_A_STEP:
+        return [block]
+    others = {name: values for name, values in block.series.items() if name != "passengers"}
+    return [
+        replace(block, series=others),
+        Block(block.origin, block.times[known], {"passengers": counts[known]}),
+    ]
+
+
+def _shared_over_steps(block: Block, step_s: int) -> Block:
+    """Each count goes to the steps that it was gathered in. One no longer than a step stays whole."""
+    starts = block.times + step_s // 50
+    seconds = np.diff(starts, append=starts[-1])
+    counts = block.series["passengers"]
+    long = (seconds > step_s + step_s // 20) & np.isfinite(counts)
+    if not long.any() or seconds[long].sum() > MOST_STEPS * step_s:
+        return Block(block.origin, starts, block.series)
+    # Whole steps, so that the first and the last of them are not left with a sliver of a count.
+    first, last = starts // step_s * step_s, (starts + seconds) // step_s * step_s
+    span, times, shared = cut_at_steps(
+        np.where(long, first, starts), np.where(long, last, starts + 1), step_s
+    )
+    shares = np.where(long[span], shared / np.maximum(last - first, 1)[span], 1)
+    # Each keeps a stamp of its own, as equal counts at one stamp would be taken for a repeated row.
+    times = np.maximum(times, starts[span])
+    return Block(block.origin, times, {"passengers": counts[span] * shares})
+
+
 def _placed(block: Block, step_s: int) -> Block:
     """Forgive a regular logger's early stamps, and spread a coarser record over the steps it covers."""
+    if block.until_next:
+        return _shared_over_steps(block, step_s)
     own = None if block.on_change else own_step(block.times)
-    if own is None or own < step_s or (len(block.times) < 4 and own > step_s):
+    if own is None or own < step_s or (len(block.times) < MIN_ROWS_FOR_A_STEP and own > step_s):
         return block
     times = block.times + step_s // 50
     if own == step_s or own % step_s or len(times) * (own // step_s) > MOST_STEPS:
