@@ -2,11 +2,13 @@
 
 import fcntl
 import hashlib
+import json
 import shutil
 from pathlib import Path
 
 from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.manifest import Manifest
+from edge_agent.sensing.times import iso
 from tests.synthetic import synthetic_history
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -49,3 +51,12 @@ def serve_model(folder, model):
     manifest = manifest.model_copy(update={"zone_model": model.model_dump(mode="json")})
     path.write_text(manifest.model_copy(update={"version": manifest.own_version}).model_dump_json())
     return 'bundle = "model"'
+
+
+def amend(bundle, **changes):
+    """Change a manifest, and give it its version by release 0.1.0's digest."""
+    manifest = json.loads((bundle / "manifest.json").read_text()) | changes
+    del manifest["version"]
+    digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()[:6]
+    manifest["version"] = f"{iso(manifest['trained_until'])[:10]}-{digest}"
+    (bundle / "manifest.json").write_text(json.dumps(manifest))

@@ -1,6 +1,5 @@
 """A bundle that was made for another place is named by `check`, and its zone model never serves."""
 
-import hashlib
 import json
 import shutil
 
@@ -9,7 +8,7 @@ from typer.testing import CliRunner
 
 from edge_agent.config import load_config
 from edge_agent.diagnostics.check import findings
-from tests.bundles import small_bundle
+from tests.bundles import amend, small_bundle
 from tests.control.hall import VOLUME_M3, WINTER, model_of
 from tests.daemons import edge_agent, write_config
 from tests.history.samples import rows, saved
@@ -22,14 +21,6 @@ FORMAT_1_KEYS = {
     *("format", "version", "method", "step_s", "timezone", "country", "trained_from", "trained_until"),
     *("seed", "targets", "inputs", "scores", "hashes", "zone_model"),
 }
-
-
-def amend(bundle, **changes):
-    """Change a manifest, and give it the version that release 0.1.0's digest does."""
-    manifest = json.loads((bundle / "manifest.json").read_text()) | changes
-    day = manifest.pop("version")[:10]
-    digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()[:6]
-    (bundle / "manifest.json").write_text(json.dumps(manifest | {"version": f"{day}-{digest}"}))
 
 
 def with_zone_model(bundle):

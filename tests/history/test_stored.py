@@ -1,6 +1,7 @@
 """Reading what the agent has written to InfluxDB."""
 
 import json
+import time
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from edge_agent.config import load_config
 from edge_agent.errors import HistoryError
 from edge_agent.links.influx import Influx, Refused
 from tests.history.samples import START, saved
+from tests.offline import Rig
 from tests.servers import InfluxDB
 from training.history.load import load_history
 from training.history.options import Source
@@ -48,3 +50,16 @@ def test_one_zone_is_read_in_pages_from_a_server_that_caps_its_answers(tmp_path)
     np.testing.assert_array_equal(window["temperature"], expected)
     with pytest.raises(HistoryError, match="run the agent first"):
         load_history([], config=config, zone="hall", source=Source.STORE)
+
+
+@pytest.mark.parametrize(("days", "kept"), [([-3, -2, 20, 21, 22], 2), ([-1, 0, 1, 2, 3], 5), ([9, 20], 2)])
+def test_stored_days_after_a_leap_into_the_future_are_dropped(tmp_path, days, kept):
+    """Without a leap from the past, it may be this machine's clock that is wrong."""
+    rig = Rig(tmp_path)
+    for day in days:
+        rig.clock.origin = (time.time() // 86_400 + day) * 86_400
+        rig.restart()
+        for _ in range(3):
+            rig.step({"temperature": 21})
+    window = load_history([], config=tmp_path / "station.toml").window
+    assert len(set(window.times[np.isfinite(window["temperature"])] // 86_400)) == kept

@@ -24,6 +24,7 @@ from training.environment.cascade_training import train_cascade
 from training.environment.examples import usable_origins
 from training.environment.identification import identify
 from training.environment.published_training import train_published
+from training.environment.stuck import without_stuck
 from training.environment.trained import Progress, Trained
 from training.environment.validation import Validation, validate
 
@@ -36,6 +37,7 @@ class FitResult:
     validation: Mapping[str, Validation]
     held_out_from: int
     zone_summary: str
+    stuck: list[str]  # a note for each channel
 
     @property
     def version(self) -> str:
@@ -56,7 +58,7 @@ class FitResult:
             )
         if country := self.manifest.country:
             lines.append(f"Working days and holidays are those of {country}; --country changes them.")
-        return "\n".join([*lines, self.zone_summary])
+        return "\n".join([*lines, *(f"{note}." for note in self.stuck), self.zone_summary])
 
 
 def fit_bundle(
@@ -74,7 +76,11 @@ def fit_bundle(
     """Train, validate and write a bundle. `effort` scales the length of training."""
     check_writable(out)
     progress = progress or (lambda stage, done: None)
-    names = _learnable(history, AIR)
+    history, stuck = without_stuck(history)
+    try:
+        names = _learnable(history, AIR)
+    except HistoryError as error:
+        raise HistoryError("; ".join([*stuck, str(error)])) from None
     zone = identify(history, settings or ControlSettings(), calendar)
     if method == "cascade":
         calendar = Calendar(calendar.timezone, calendar.country or _country_of(calendar.timezone))
@@ -100,7 +106,7 @@ def fit_bundle(
     files[MANIFEST] = manifest.model_dump_json(indent=1, exclude=manifest.absent_fields).encode()
     write_bundle(out, files)
     return FitResult(
-        manifest, validation, history.start + int(trained.held_out[0]) * history.step_s, zone.summary
+        manifest, validation, history.start + int(trained.held_out[0]) * history.step_s, zone.summary, stuck
     )
 
 

@@ -15,9 +15,11 @@ from edge_agent.sensing.window import Window
 from training.environment.identification_air import USUAL_AIR, fit_co2, fit_dust, rated_air, with_entries
 from training.environment.identification_fitting import CannotTell, block_means, rms
 from training.environment.identification_heat import first_model, fit_heat
+from training.environment.stuck import without_stuck
 
 NEEDED = ("temperature", "outdoor_temperature", *READ_BACK)
 LEAST_DAYS = 7
+MIN_CO2_DAYS = 3  # with fewer, the CO2 balance would be little more than its starting values
 MOST_STEPS = 20_000  # ten weeks at five minutes; older data describes another season
 LEAST_SWING_K = 0.3
 MOST_MASS_DOUBT = 0.35
@@ -34,7 +36,7 @@ class Identification:
 
 def identify(history: Window, settings: ControlSettings, calendar: Calendar) -> Identification:
     try:
-        inputs = Inputs(_usable(history))
+        inputs = Inputs(_usable(without_stuck(history)[0]))
         model = _fitted(inputs, settings, calendar)
         return Identification(model, _summary(model, inputs))
     except CannotTell as cause:
@@ -53,6 +55,8 @@ def _usable(history: Window) -> Window:
     recent = history.between(int(complete[0]), int(complete[-1]) + history.step_s).tail(MOST_STEPS)
     if np.nanstd(recent["temperature"]) < LEAST_SWING_K:
         raise CannotTell(f"the temperature hardly varied; {STEP_TEST}")
+    if np.isfinite(recent["co2"]).sum() * recent.step_s < MIN_CO2_DAYS * DAY_S:
+        return recent.with_series({"co2": np.full(recent.steps, np.nan)})
     return recent
 
 
@@ -65,7 +69,7 @@ def _fitted(inputs: Inputs, settings: ControlSettings, calendar: Calendar) -> Zo
         )
         model = fit_co2(model, inputs, plant, empty)
     elif not rated_air(plant):
-        raise CannotTell("with no CO2 sensor it needs plant.airflow_m3s and plant.volume_m3")
+        raise CannotTell("with no working CO2 sensor it needs plant.airflow_m3s and plant.volume_m3")
     model, found = fit_heat(model, inputs, plant)
     if found.errors["mass_kw_per_k"] > MOST_MASS_DOUBT * model.heat.mass_kw_per_k:
         raise CannotTell(f"the history does not show how the building stores heat; {STEP_TEST}")

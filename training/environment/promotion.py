@@ -9,6 +9,7 @@ from edge_agent.forecasting.calendar import DAY_S
 from edge_agent.forecasting.forecast import QUANTILES
 from edge_agent.sensing.channels import AIR
 from edge_agent.sensing.window import Window
+from training.environment.stuck import is_flat
 
 TRIAL_SHARE = 0.2
 LONGEST_TRIAL_STEPS = 2_016  # a week of five-minute steps
@@ -51,8 +52,7 @@ def judge(candidate: pd.DataFrame, rival: pd.DataFrame, history: Window) -> Verd
     if lost := counts.index[shared < 0.9 * counts].tolist():
         return Verdict(False, f"it leaves {', '.join(lost)} without forecasts")
     if new.empty:
-        return Verdict(False, "no forecast could be scored")
-    # A channel that never moves is forecast perfectly by both, and must count as a tie.
+        return Verdict(False, "no forecast of a channel that moves could be scored")
     ratios = (new.groupby("channel").mean() + 1e-6) / (old.groupby("channel").mean() + 1e-6)
     ratios = ratios[shared >= LEAST_SHARE * shared.max()]
     change = ratios["pinball"].reindex(AIR).dropna() - 1
@@ -69,14 +69,15 @@ def judge(candidate: pd.DataFrame, rival: pd.DataFrame, history: Window) -> Verd
 
 
 def _losses(replay: pd.DataFrame, history: Window) -> pd.DataFrame:
-    """The loss of each forecast of an air channel whose outcome was measured."""
+    """The loss of each forecast of an air channel whose outcome was measured, unless all were the same."""
     replay = replay[replay["channel"].isin(AIR)]
     times = pd.to_datetime(replay["time"], utc=True).to_numpy("datetime64[s]").astype(np.int64)
     steps = (times - history.start) // history.step_s
     measured = np.full(len(replay), np.nan)
     for name in AIR:
         rows = (replay["channel"] == name).to_numpy() & (steps < history.steps)
-        measured[rows] = history[name][steps[rows]]
+        outcomes = history[name][steps[rows]]
+        measured[rows] = np.nan if is_flat(outcomes) else outcomes
     errors = measured[:, None] - replay[list(QUANTILES)].to_numpy()
     loss = np.maximum(LEVELS * errors, (LEVELS - 1) * errors).mean(axis=1)
     keys = pd.MultiIndex.from_frame(replay[["channel", "issued_at", "time"]].astype({"channel": str}))

@@ -12,13 +12,16 @@ from edge_agent.forecasting.bundle import Bundle
 from edge_agent.forecasting.calendar import DAY_S
 from edge_agent.links import bundles
 from edge_agent.sensing.times import iso
+from edge_agent.sensing.window import Window
 from training.environment.promotion import least_trial_steps, trial_start
 from training.environment.retraining_trial import Job, Trial, files_of
+from training.environment.stuck import without_stuck
 from training.history.load import load_stored
 from training.history.options import Source
 from training.history.stored import NothingStoredError
 
 Runner = Callable[[Job], Trial]
+OPTIONAL_PARTS = ("co2", "moisture", "dust")  # of a zone model
 
 
 class Status(StrEnum):
@@ -67,22 +70,43 @@ def retrain(target: Target, round: Round, run: Runner) -> tuple[Status, str]:
     except NothingStoredError as error:
         return Status.WAITING, str(error)
     window = history.window.tail(target.site.station.history_days * DAY_S // history.window.step_s)
-    settings, step_s = target.site.zones[target.zone], target.site.station.step_seconds
-    serving, rival = _serving(target.bundle, Zone(settings, history.calendar, step_s, label=target.label))
-    trained_until = serving.manifest.trained_until if serving else None
+    window, stuck = without_stuck(window)
+    if stuck and not window.has("temperature"):
+        status, outcome = Status.KEPT, "there is no temperature to train on"
+    else:
+        settings, step_s = target.site.zones[target.zone], target.site.station.step_seconds
+        zone = Zone(settings, history.calendar, step_s, label=target.label)
+        status, outcome = _try_candidate(zone, target.bundle, record, window, round, run)
+    return status, "; ".join([outcome, *stuck, *history.account.warnings])
+
+
+def _try_candidate(
+    zone: Zone, path: Path, record: bundles.Record, window: Window, round: Round, run: Runner
+) -> tuple[Status, str]:
+    serving, rival_name = _serving(path, zone)
+    rival = serving
+    if serving and serving.manifest.trained_until > max(round.now, window.end) + DAY_S:
+        # No trial could come after that date, and what it was really trained on is unknown.
+        rival, rival_name = None, f"the baseline (as {serving.version} was trained on future dates)"
+    trained_until = rival.manifest.trained_until if rival else None
     start = trial_start(window, trained_until)
     if start is None:
         since = f"after {iso(trained_until)}" if trained_until else "besides those to train on"
         return Status.WAITING, f"a trial needs {least_trial_steps(window.step_s)} steps with readings {since}"
-    files = files_of(target.bundle) if serving else None
     try:
-        trial = run(Job(window, step_s, start, history.calendar, settings, target.label, files, round.effort))
+        trial = run(Job(window, zone, start, files_of(path) if rival else None, round.effort))
     except HistoryError as error:  # too short to train on, as every new zone's is
         return Status.WAITING, str(error)
-    outcome = f"{trial.version} against {rival}, from {iso(start)}: {trial.verdict.why}"
+    outcome = f"{trial.version} against {rival_name}, from {iso(start)}: {trial.verdict.why}"
     if not trial.verdict.wins:
         return Status.KEPT, outcome
-    bundles.promote(target.bundle, trial.files, trial.version, seen=record)
+    in_use = (serving.zone_model if serving else None) or {}
+    if in_use and not trial.zone_model:
+        return Status.KEPT, f"{outcome}, but the zone model in use would be lost ({trial.zone_summary})"
+    bundles.promote(path, trial.files, trial.version, seen=record)
+    # These go with their sensors, so holding on to them would stop retraining for good.
+    if lost := [part for part in OPTIONAL_PARTS if in_use.get(part) and not (trial.zone_model or {})[part]]:
+        outcome += f"; the zone model no longer has {' or '.join(lost)}, for lack of good readings"
     return Status.PROMOTED, outcome
 
 

@@ -3,12 +3,12 @@
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from edge_agent.control.settings import ControlSettings
+from edge_agent.cycle import Zone, load_zone
 from edge_agent.forecasting.bundle import load_bundle
-from edge_agent.forecasting.calendar import Calendar
 from edge_agent.forecasting.manifest import BOOSTER, MANIFEST, NETWORK
 from edge_agent.sensing.times import iso
 from edge_agent.sensing.window import Window
@@ -20,12 +20,9 @@ Files = dict[str, bytes]
 @dataclass(frozen=True)
 class Job:
     history: Window
-    station_step_s: int
+    zone: Zone  # with no bundle
     trial_start: int
-    calendar: Calendar
-    settings: ControlSettings
-    label: str
-    serving: Files | None  # None where the baseline serves
+    rival: Files | None  # None is the baseline
     effort: float
 
 
@@ -34,6 +31,8 @@ class Trial:
     version: str
     files: Files
     verdict: Verdict
+    zone_model: dict[str, Any] | None
+    zone_summary: str
 
 
 def files_of(bundle: Path) -> Files:
@@ -49,26 +48,30 @@ def run_trial(job: Job) -> Trial:
     from training.environment.fit import fit_bundle  # only workers load the training libraries
     from training.evaluation.replay import replay
 
+    zone = job.zone
     with tempfile.TemporaryDirectory() as scratch:
         new, old = Path(scratch, "candidate"), Path(scratch, "serving")
         earlier = job.history.between(job.history.start, job.trial_start)
-        fit_bundle(earlier, new, job.calendar, job.settings, made_for=job.label, effort=job.effort)
+        fitted = fit_bundle(
+            earlier, new, zone.calendar, zone.settings, made_for=zone.label, effort=job.effort
+        )
         old.mkdir()
-        for name, content in (job.serving or {}).items():
+        for name, content in (job.rival or {}).items():
             (old / name).write_bytes(content)
         # Loaded as the daemon would load them, so what is scored is what would be served.
-        candidate, serving, files = load_bundle(new), load_bundle(old) if job.serving else None, files_of(new)
-    if job.settings.mode == "active" and serving and serving.zone_model and not candidate.zone_model:
-        return Trial(
-            candidate.version, files, Verdict(False, "it has no zone model, which the planner uses now")
-        )
-    seen = _as_served(job.history, job.station_step_s)
+        candidate = load_zone(zone, new).bundle
+        serving, files = load_bundle(old) if job.rival else None, files_of(new)
+    seen = _as_served(job.history, zone.step_s)
     # The rival's bands are calibrated by now in the daemon, so here too it gets a run-up.
     run_up = job.trial_start - least_trial_steps(job.history.step_s) * job.history.step_s
-    rival = replay(serving, seen, max(run_up, serving.manifest.trained_until if serving else 0), job.calendar)
+    rival = replay(
+        serving, seen, max(run_up, serving.manifest.trained_until if serving else 0), zone.calendar
+    )
     rival = rival[rival["issued_at"] >= iso(job.trial_start)]
-    forecasts = replay(candidate, seen, job.trial_start, job.calendar)
-    return Trial(candidate.version, files, judge(forecasts, rival, seen))
+    forecasts = replay(candidate, seen, job.trial_start, zone.calendar)
+    return Trial(
+        fitted.version, files, judge(forecasts, rival, seen), fitted.manifest.zone_model, fitted.zone_summary
+    )
 
 
 def _as_served(history: Window, step_s: int) -> Window:

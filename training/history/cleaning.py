@@ -1,5 +1,6 @@
 """Setting aside stray stamps, and values that no sensor could have measured."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -22,17 +23,20 @@ LEAST_STUCK = 20  # equal readings in a row; fewer are not worth a closer look
 COUNTS = ("passengers", "occupancy")  # these may really be 9999
 
 
-def without_strays(blocks: list[Block], account: Account) -> list[Block]:
-    """Drop stamps that lie over a year from the rest, if they are too few to be a history of their own."""
+def without_strays(blocks: list[Block], account: Account, *, stored: bool) -> list[Block]:
+    """Drop stamps from the future, and those a year from the rest if too few to be a history of their own."""
     midnights = np.arange(FIRST_DAY, LAST_DAY + 1) * DAY_S
     rows_a_day, total = np.zeros(LAST_DAY + 1, np.int64), sum(len(block.times) for block in blocks)
     rows_a_day[FIRST_DAY:LAST_DAY] = sum(np.diff(np.searchsorted(block.times, midnights)) for block in blocks)
     used = np.flatnonzero(rows_a_day)
     if not len(used):
         raise HistoryError(f"{blocks[0].origin}: no stamp lies between 1990 and 2090; check the time column")
+    # What the agent stored cannot lie ahead at all. A file may be a simulation, with any dates and gaps.
+    rows_a_day[_future_days(used, max_gap_days=1 if stored else YEAR_DAYS)] = 0
+    used, dated_rows = np.flatnonzero(rows_a_day), rows_a_day.sum()
     for spell in np.split(used, np.flatnonzero(np.diff(used) > YEAR_DAYS) + 1):
         rows = rows_a_day[spell].sum()
-        if (len(spell) <= 2 and rows < total / 4) or (len(spell) <= 7 and rows < total / 100):
+        if (len(spell) <= 2 and rows < dated_rows / 4) or (len(spell) <= 7 and rows < dated_rows / 100):
             rows_a_day[spell] = 0
     used = np.flatnonzero(rows_a_day) if rows_a_day.any() else used
     if used[-1] - used[0] > MOST_YEARS * YEAR_DAYS or not rows_a_day.any():
@@ -46,6 +50,17 @@ def without_strays(blocks: list[Block], account: Account) -> list[Block]:
         _only(block, rows_a_day[(block.times // DAY_S).clip(0, LAST_DAY)] > 0, account) for block in blocks
     ]
     return [block for block in kept if len(block.times)]
+
+
+def _future_days(days: Ints, max_gap_days: int) -> Ints:
+    """Those that follow a leap to a date after tomorrow.
+
+    Days that run on through today with no leap, or that all lie ahead, cast doubt on this machine's clock
+    and not on the stamps.
+    """
+    tomorrow = time.time() // DAY_S + 1
+    leaps = np.flatnonzero((np.diff(days) > max_gap_days) & (days[1:] > tomorrow)) + 1
+    return days[leaps[0] :] if leaps.size and days[0] <= tomorrow else days[:0]
 
 
 def _only(block: Block, keep: NDArray[np.bool_], account: Account) -> Block:

@@ -66,7 +66,7 @@ def load_history(
         blocks = [read_stored(site, place.zone, source, account)]
     else:
         raise HistoryError("name a history file, or give --config to read what the agent has stored")
-    window = _tabled(blocks, step_s, account)
+    window = _tabled(blocks, step_s, account, stored=not paths)
     for warning in account.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     return History(window, calendar, settings, account, label)
@@ -75,7 +75,9 @@ def load_history(
 def load_stored(site: Config, zone: str, source: Source | None) -> History:
     """A zone's stored history, for a config that is already loaded."""
     account = Account()
-    window = _tabled([read_stored(site, zone, source, account)], site.station.step_seconds, account)
+    window = _tabled(
+        [read_stored(site, zone, source, account)], site.station.step_seconds, account, stored=True
+    )
     return History(window, _calendar(site, None, None), site.zones[zone], account, site.label(zone))
 
 
@@ -95,8 +97,8 @@ def _calendar(site: Config | None, timezone: str | None, country: str | None) ->
     return Calendar(site.station.timezone if site else timezone or "UTC", country and country.upper())
 
 
-def _tabled(blocks: list[Block], step_s: int | None, account: Account) -> Window:
-    blocks = without_strays(blocks, account)
+def _tabled(blocks: list[Block], step_s: int | None, account: Account, *, stored: bool) -> Window:
+    blocks = without_strays(blocks, account, stored=stored)
     step_s = choose_step(blocks, step_s)
     window = to_grid([cleaned(block, step_s, account) for block in blocks], step_s, account)
     if not window.has("temperature"):
