@@ -107,7 +107,8 @@ def decide(
             planner = f"rule: {failure}"
     wanted = wanted or follow_rule(timetable, window, fresh, forecast, expected_passengers, previous)
     hours = timetable.schedule(np.array(forecast.times, dtype=np.int64), forecast.step_s)
-    plan = limits.enforce(settings.limits, limits.allowed(settings.limits, hours, fresh), wanted, previous)
+    allowed = limits.allowed(settings.limits, hours, fresh, crowd_due="expected crowd" in wanted[0].reason)
+    plan = limits.enforce(settings.limits, allowed, wanted, previous)
     plan[0] = guard_air(plan[0], measured.get("co2"), settings.limits.co2_ppm)
 
     command = plan[0] if mode is Mode.ACTIVE else None

@@ -35,13 +35,18 @@ class Allowed:
     ventilation_max: float
 
 
-def allowed(limits: Limits, schedule: Schedule, fresh: Mapping[str, float]) -> list[Allowed]:
-    """Heat and cold are stored as far as the open band's far edge, unless a range is set."""
+def allowed(
+    limits: Limits, schedule: Schedule, fresh: Mapping[str, float], crowd_due: bool = False
+) -> list[Allowed]:
+    """Heat and cold are stored as far as the open band's far edge, unless a range is set.
+
+    Frost does not hold back the air that an expected crowd needs.
+    """
     low, high = schedule.open_band.T
     dry = np.minimum(condensation_floor_c(*humidity_ratios(fresh)), high)
     coldest = np.maximum(limits.cooling_range[0] if limits.cooling_range else low, dry)
     warmest = np.full(high.size, limits.heating_range[1]) if limits.heating_range else high
-    storing, frost = np.column_stack([coldest, warmest]), _frost_limit(limits, fresh)
+    storing, frost = np.column_stack([coldest, warmest]), 1.0 if crowd_due else _frost_limit(limits, fresh)
     columns = (schedule.is_open, schedule.band, schedule.closed_band, schedule.may_heat, schedule.may_cool)
     steps = []
     for row in zip(*(column.tolist() for column in (*columns, storing)), strict=True):
