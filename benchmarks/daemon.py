@@ -12,10 +12,10 @@ import psutil
 from benchmarks import sites
 from benchmarks.rows import Row
 from edge_agent.config import load_config
+from edge_agent.core.channels import AIR
+from edge_agent.core.times import iso
 from edge_agent.daemon.drain import POINTS_A_WRITE
 from edge_agent.daemon.service import Daemon
-from edge_agent.sensing.channels import AIR
-from edge_agent.sensing.times import iso
 from tests.daemons import STATUS, Agent, Peer, edge_agent
 from tests.offline import HandClock, Rig
 from tests.servers import both_servers, wait_for

@@ -14,19 +14,19 @@ from pathlib import Path
 import numpy as np
 
 from edge_agent.forecasting.baseline import last_readings
-from edge_agent.forecasting.bundle import load_bundle
-from edge_agent.forecasting.cascade import boosted_knots
 from edge_agent.forecasting.drafts import native_bands
-from edge_agent.forecasting.features import KNOTS
-from edge_agent.forecasting.runtime import Booster, Network
-from training.environment.boosting import train_booster
-from training.environment.cascade_training import sample
-from training.environment.examples import ahead, make_examples, usable_origins
-from training.environment.export import export_cascade
-from training.environment.fit import fit_bundle
-from training.environment.network import with_site
-from training.environment.prior.pretraining import MEMBERS, load_prior
-from training.environment.recipe import MOST_ROWS
+from edge_agent.forecasting.features.builder import KNOTS
+from edge_agent.forecasting.models.bundle import load_bundle
+from edge_agent.forecasting.models.cascade import boosted_knots
+from edge_agent.forecasting.models.runtime import Booster, Network
+from training.forecasting.boosting import train_booster
+from training.forecasting.cascade_training import sample
+from training.forecasting.examples import ahead, make_examples, usable_origins
+from training.forecasting.export import export_cascade
+from training.forecasting.fit import fit_bundle
+from training.forecasting.network import with_site
+from training.forecasting.prior.pretraining import MEMBERS, load_prior
+from training.forecasting.recipe import MAX_ROWS
 from training.history.load import load_history
 
 SAMPLES = 1_500
@@ -41,7 +41,7 @@ class NoNetwork:
 def ablated(bundle, training, random):
     """The bundle with each part removed in turn."""
     manifest, step_s = bundle.manifest, training.step_s
-    most = MOST_ROWS // (len(manifest.targets) * len(boosted_knots(step_s)))
+    most = MAX_ROWS // (len(manifest.targets) * len(boosted_knots(step_s)))
     origins = sample(usable_origins(training, manifest.target_names), most, random)
     examples = make_examples(
         manifest.targets, manifest.inputs, [(training, origins)], training, bundle.calendar

@@ -9,10 +9,10 @@ from statistics import median
 
 from benchmarks import sites
 from benchmarks.rows import Row
+from edge_agent.core.channels import AIR
+from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
-from edge_agent.forecasting.bundle import load_bundle
-from edge_agent.sensing.channels import AIR
-from edge_agent.sensing.window import Window
+from edge_agent.forecasting.models.bundle import load_bundle
 
 CHRONOS = """
 import json, statistics, sys, time, torch

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.lockstep import served_beside_replay
 from tests.servers import both_servers
-from training.environment.fit import fit_bundle
+from training.forecasting.fit import fit_bundle
 from training.history.load import load_history
 
 DAY_S = 86_400

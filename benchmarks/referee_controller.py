@@ -15,12 +15,12 @@ from unittest.mock import patch
 import numpy as np
 
 from edge_agent.control.settings import ControlSettings
+from edge_agent.core.calendar import DAY_S
+from edge_agent.core.channels import READ_BACK
 from edge_agent.cycle import State, Zone, cycle, load_zone
 from edge_agent.forecasting import forecaster
-from edge_agent.forecasting.calendar import DAY_S
 from edge_agent.forecasting.forecast import Forecast, horizon_steps
-from edge_agent.sensing.channels import READ_BACK
-from training.environment.fit import fit_bundle
+from training.forecasting.fit import fit_bundle
 from training.history.load import load_history
 
 NAMEPLATES = ("volume_m3", "airflow_m3s", "fan_kw", "cooling_kw", "heating_kw")

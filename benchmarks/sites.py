@@ -12,16 +12,16 @@ import numpy as np
 
 import training.demo
 from edge_agent.config import load_config
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.links.database import Database
-from edge_agent.sensing.channels import CHANNELS
-from edge_agent.sensing.window import Window
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.channels import CHANNELS
+from edge_agent.core.window import Window
+from edge_agent.storage.database import Database
 from tests.daemons import write_config
 from tests.offline import NOWHERE
-from training.demo.hall import Hall
-from training.demo.surroundings import simulate_surroundings
-from training.demo.timer import run_history
-from training.environment.fit import fit_bundle
+from training.forecasting.fit import fit_bundle
+from training.simulation.hall import Hall
+from training.simulation.surroundings import simulate_surroundings
+from training.simulation.timer import run_history
 
 DAYS, DAY_S, TIMEZONE = 36, 86_400, "UTC"
 SCRATCH = TemporaryDirectory()

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from edge_agent.errors import ConfigError
+from edge_agent.core.errors import ConfigError
 from edge_agent.program import new_app, run_app
 
 app = new_app("Forecast a station's air and plan its HVAC set-points.")
@@ -84,7 +84,7 @@ def rollback(
 ) -> None:
     """Serve the zone's previous bundle from the next cycle on."""
     from edge_agent.config import load_config
-    from edge_agent.links.bundles import roll_back
+    from edge_agent.storage.bundles import roll_back
 
     bundles = {name: each.bundle for name, each in load_config(config).zones.items() if each.bundle}
     zone = zone or (next(iter(bundles)) if len(bundles) == 1 else None)

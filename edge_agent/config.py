@@ -11,12 +11,12 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from edge_agent.control.settings import ControlSettings
-from edge_agent.errors import ConfigError
-from edge_agent.schema import Strict, explain
+from edge_agent.core.errors import ConfigError
+from edge_agent.core.schema import Strict, explain
 from edge_agent.sensing.settings import InhibitSettings, SensorSettings
 
-MOST_CHARACTERS = 2_000_000
-MOST_ZONES = 1_000
+MAX_CHARACTERS = 2_000_000
+MAX_ZONES = 1_000
 _TOML_HINT = "look there for missing or curly quotes, and for pasted spaces"
 
 
@@ -140,7 +140,7 @@ class Config(Strict):
     station: StationConfig
     mqtt: MqttConfig
     influxdb: InfluxConfig | None = None
-    zones: Annotated[dict[Name, ZoneConfig], Field(min_length=1, max_length=MOST_ZONES)]
+    zones: Annotated[dict[Name, ZoneConfig], Field(min_length=1, max_length=MAX_ZONES)]
 
     @model_validator(mode="after")
     def _holidays_need_a_country(self) -> Self:
@@ -165,9 +165,9 @@ class Config(Strict):
 def load_config(path: Path) -> Config:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            content = file.read(MOST_CHARACTERS + 1)
-        if len(content) > MOST_CHARACTERS:
-            raise ConfigError(f"{path}: larger than {MOST_CHARACTERS:,} characters; is this the config file?")
+            content = file.read(MAX_CHARACTERS + 1)
+        if len(content) > MAX_CHARACTERS:
+            raise ConfigError(f"{path}: larger than {MAX_CHARACTERS:,} characters; is this the config file?")
         tables = tomllib.loads(content)
         return Config.model_validate(tables, context={"folder": path.absolute().parent})
     except OSError as error:

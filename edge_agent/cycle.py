@@ -7,20 +7,21 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from edge_agent.control import decision
-from edge_agent.control.decision import ControlState, Decision
-from edge_agent.control.loads import with_loads
-from edge_agent.control.moist_air import AIR_KWH_PER_M3_K
+from edge_agent.building.loads import with_loads
+from edge_agent.building.parameters import ZoneModel
+from edge_agent.building.psychrometrics import AIR_KWH_PER_M3_K
 from edge_agent.control.settings import ControlSettings
-from edge_agent.control.zone_model import ZoneModel
-from edge_agent.errors import BundleError
+from edge_agent.core.arrays import Floats
+from edge_agent.core.calendar import DAY_S, Calendar
+from edge_agent.core.errors import BundleError
+from edge_agent.core.schema import explain
+from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
-from edge_agent.forecasting.bundle import Bundle, load_bundle
-from edge_agent.forecasting.calendar import DAY_S, Calendar
+from edge_agent.forecasting.calibration import LiveScores
 from edge_agent.forecasting.forecast import Forecast
-from edge_agent.forecasting.live import LiveScores
-from edge_agent.schema import explain
-from edge_agent.sensing.window import Floats, Window
+from edge_agent.forecasting.models.bundle import Bundle, load_bundle
+from edge_agent.supervision import decision
+from edge_agent.supervision.decision import ControlState, Decision
 
 LOOK_AHEAD_STEPS = 288  # of expected passengers
 MAX_VOLUME_RATIO = 1.5  # a model fitted without plant.volume_m3 estimates it only roughly

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from edge_agent.errors import UserError
+from edge_agent.core.errors import UserError
 
 
 def new_app(summary: str) -> typer.Typer:

@@ -6,16 +6,16 @@ import json
 import shutil
 from pathlib import Path
 
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.forecasting.manifest import Manifest
-from edge_agent.sensing.times import iso
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.times import iso
+from edge_agent.forecasting.models.manifest import Manifest
 from tests.synthetic import synthetic_history
 
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = ROOT / ".pytest_cache" / "bundles"
 SOURCES = (
-    "edge_agent/forecasting/*.py",
-    "training/environment/**/*.py",
+    "edge_agent/forecasting/**/*.py",
+    "training/forecasting/**/*.py",
     "training/**/*.npz",
     "tests/synthetic.py",
     "tests/bundles.py",
@@ -34,7 +34,7 @@ def small_bundle(step_s=300, method="cascade"):
     with (folder.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # other workers wait here for the first
         if not folder.exists():
-            from training.environment.fit import fit_bundle
+            from training.forecasting.fit import fit_bundle
 
             for stale in sorted(folder.parent.glob("*/"), key=lambda path: path.stat().st_mtime)[:-5]:
                 shutil.rmtree(stale)

@@ -8,10 +8,10 @@ from contextlib import closing, contextmanager
 import pandas as pd
 
 from edge_agent.config import load_config
+from edge_agent.core.times import iso
 from edge_agent.daemon.service import Daemon
-from edge_agent.forecasting.bundle import load_bundle
 from edge_agent.forecasting.forecast import QUANTILES
-from edge_agent.sensing.times import iso
+from edge_agent.forecasting.models.bundle import load_bundle
 from tests.daemons import PLAN, Peer, write_config
 from tests.offline import HandClock
 from tests.servers import wait_for

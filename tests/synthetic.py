@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from edge_agent.sensing.channels import AIR
-from edge_agent.sensing.window import Window
+from edge_agent.core.channels import AIR
+from edge_agent.core.window import Window
 
 MONDAY = 1_767_571_200  # 2026-01-05T00:00:00Z
 

@@ -4,10 +4,10 @@ import sys
 
 from edge_agent.program import new_app, run_app
 from training.demo import commands as demo
-from training.environment import commands as environment
-from training.environment import upkeep_commands
+from training.forecasting import commands as environment
 from training.history import commands as history
 from training.passengers import commands as passengers
+from training.retraining import commands as upkeep_commands
 
 app = new_app("Train and evaluate a station's models, and forecast its passengers.")
 for commands in (history, environment, upkeep_commands, passengers, demo):

@@ -10,7 +10,8 @@ import numpy as np
 
 from edge_agent.control.presets import OUTDOOR_CO2_PPM
 from edge_agent.control.schedule import Span, Timetable
-from edge_agent.sensing.window import Floats, Window
+from edge_agent.core.arrays import Floats
+from edge_agent.core.window import Window
 
 STAY_S = 1800  # how long people are taken to stay after the last sign of them
 MIN_ENTRIES_PER_H, MIN_OCCUPANTS = 60, 10  # fewer are staff and cleaners

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from edge_agent.control.moist_air import dew_points, enthalpy, water
-from edge_agent.control.schedule import Flags
-from edge_agent.sensing.window import Floats
+from edge_agent.building.psychrometrics import dew_points, enthalpy, water
+from edge_agent.core.arrays import Flags, Floats
 
 CONDENSATION_MARGIN_K = 2.0  # above the zone's own dew point, which is about 88 % humidity
 MIN_MIXED_AIR_C = 7.0  # water coils and pipes are at risk in colder air

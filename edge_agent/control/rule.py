@@ -8,14 +8,15 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from edge_agent.control.measurements import humidity_ratios
 from edge_agent.control.outdoor_air import suits_free_cooling
 from edge_agent.control.presets import OUTDOOR_CO2_PPM, PERSON_CO2_M3H, USUAL_DWELL_H
 from edge_agent.control.schedule import Timetable
-from edge_agent.control.sensors import humidity_ratios
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.control.settings import ControlSettings
+from edge_agent.core.arrays import Floats
+from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import Forecast
-from edge_agent.sensing.window import Floats, Window
 
 WATCHED = ("co2", "temperature", "pm25", "pm10", "outdoor_temperature", "outdoor_pm25")
 CO2_RAMP_PPM = 200.0  # as in ASHRAE Guideline 36
@@ -23,7 +24,7 @@ LEAD_S = 900  # how far ahead fresh air answers the forecast
 START_S = 3600  # how long before opening the plant starts
 FREE_COOLING_LIFT_K = 4.0  # outdoor air must be this much below the band's top
 FREE_COOLING_RAMP_K = 1.5
-FREE_COOLING_MOST = 0.7  # beyond this the fan costs more than it saves
+FREE_COOLING_MAX = 0.7  # beyond this the fan costs more than it saves
 DUST_RAMP = 0.2  # flushing starts this share below a dust limit
 FOR_CROWD = "ventilating for an expected crowd"
 CROWD_RATIO = 1.5  # expected entries this far above the recent peak are a crowd
@@ -98,7 +99,7 @@ def _for_dust_and_heat(
     warmth = np.minimum(1, 1 + (ahead["temperature"] - top) / FREE_COOLING_RAMP_K)
     return {
         "flushing dust with cleaner outdoor air": cleaner * (1 + (dust - 1) / DUST_RAMP),
-        "free cooling": (cool & ~smog) * FREE_COOLING_MOST * warmth,
+        "free cooling": (cool & ~smog) * FREE_COOLING_MAX * warmth,
     }
 
 

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_agent.control.settings import Bands, ControlSettings, Tariff
-from edge_agent.forecasting.calendar import DAY_S, EPOCH, Calendar
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Flags, Floats, Ints
+from edge_agent.core.calendar import DAY_S, EPOCH, Calendar
 
-Flags = NDArray[np.bool_]
 Span = tuple[int, int]  # start and end, in Unix seconds
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from edge_agent.control.presets import with_presets
-from edge_agent.schema import Strict
+from edge_agent.core.schema import Strict
 
 DAY_MINUTES = 1440
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")

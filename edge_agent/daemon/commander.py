@@ -16,13 +16,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from edge_agent.control.setpoint import Setpoint
+from edge_agent.core.times import iso
 from edge_agent.daemon.outputs import settings_of
 from edge_agent.daemon.station import Station
 from edge_agent.daemon.zone import Report
-from edge_agent.links.outbox import Worth
 from edge_agent.links.points import Points
 from edge_agent.messages import VALID_STEPS, CommandMessage, Setpoints, zone_topic
-from edge_agent.sensing.times import iso
+from edge_agent.storage.outbox import Worth
 
 PROMPT_S = 15  # a command sent later than this after its boundary has its ttl_s cut
 WITNESS = "last-command"

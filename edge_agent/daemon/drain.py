@@ -5,7 +5,7 @@ import threading
 from edge_agent.config import InfluxConfig
 from edge_agent.daemon.station import Station
 from edge_agent.links.influx import Influx, InfluxError, Refused
-from edge_agent.links.outbox import Outbox
+from edge_agent.storage.outbox import Outbox
 
 POINTS_A_WRITE = 5_000
 LONGEST_RETRY_S = 30

@@ -6,15 +6,15 @@ other, but it says nothing new of the air, so ages are counted from the last rea
 
 import numpy as np
 
+from edge_agent.core.window import Window
 from edge_agent.daemon.station import Station
-from edge_agent.links.outbox import Worth
 from edge_agent.links.points import Points
 from edge_agent.sensing.parts import Part, overdue
 from edge_agent.sensing.steps import Step
-from edge_agent.sensing.window import Window
+from edge_agent.storage.outbox import Worth
 
 STEPS_A_TRANSACTION = 1_000
-MOST_TRANSACTIONS = 20  # in a cycle; the rest of a larger backfill waits for the next
+MAX_TRANSACTIONS = 20  # in a cycle; the rest of a larger backfill waits for the next
 NEEDED_FOR_CONTROL = ("temperature", "co2")
 MAX_TOPICS_NAMED = 5
 
@@ -41,7 +41,7 @@ class ZoneHistory:
         self._window, self._in_step = self._window.slid_to(end, steps), False
         with station.using_store():
             lengths = station.store.use_step_length(self._zone, station.step_s, end)
-            for batch in range(MOST_TRANSACTIONS):
+            for batch in range(MAX_TRANSACTIONS):
                 closed, more = self._close_steps(end, first=batch == 0)
                 for step in closed:
                     self._insert(step)

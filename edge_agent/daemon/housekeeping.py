@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Iterator
 
 from edge_agent.daemon.station import Station
-from edge_agent.links.outbox import Worth
 from edge_agent.sensing.intake import LATEST_S
+from edge_agent.storage.outbox import Worth
 
 DAY_S = 86_400
 PRUNE_EVERY_CYCLES = 288

@@ -8,7 +8,7 @@ from edge_agent.links.mqtt import Message
 from edge_agent.messages import status_topic, zone_topic
 from edge_agent.sensing.intake import Batch
 
-MOST_UNSTORED = 50_000  # readings held in memory while the store fails
+MAX_UNSTORED = 50_000  # readings held in memory while the store fails
 RETRY_S = 1
 EXAMPLES_EVERY_S = 10
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Ingest:
     def take(self, messages: Sequence[Message]) -> None:
         station = self._station
         now, intake, contacts = station.clock.now(), station.intake, station.inhibits.by_topic
-        full = len(intake.batch.rows) > MOST_UNSTORED
+        full = len(intake.batch.rows) > MAX_UNSTORED
         for topic, payload, retained, redelivered, message_id, qos in messages:
             if qos:
                 self._unacknowledged.append(message_id)

@@ -4,7 +4,7 @@ import logging
 import time
 
 QUIET_S = 600
-MOST_A_KIND = 5
+MAX_A_KIND = 5
 
 
 class RateLimit(logging.Filter):
@@ -18,11 +18,11 @@ class RateLimit(logging.Filter):
         kind = (record.msg, getattr(record, "kind", None))
         since, count = self._seen.get(kind, (time.monotonic(), 0))
         if time.monotonic() - since > QUIET_S:
-            if count > MOST_A_KIND:
-                record.msg = f"{record.msg} ({count - MOST_A_KIND} like it were not shown)"
+            if count > MAX_A_KIND:
+                record.msg = f"{record.msg} ({count - MAX_A_KIND} like it were not shown)"
             since, count = time.monotonic(), 0
         self._seen[kind] = (since, count + 1)
-        return count < MOST_A_KIND
+        return count < MAX_A_KIND
 
 
 def log_to_stderr() -> None:

@@ -1,12 +1,12 @@
 """A cycle's outcome as the plan message, and a zone's status as `health` fields."""
 
 from edge_agent.control.setpoint import Setpoint
+from edge_agent.core.channels import READ_BACK
+from edge_agent.core.times import iso
 from edge_agent.cycle import Outcome
 from edge_agent.forecasting.forecast import QUANTILES
 from edge_agent.links.points import Field
 from edge_agent.messages import DECIMALS, VALID_STEPS, PlanMessage, ZoneStatus
-from edge_agent.sensing.channels import READ_BACK
-from edge_agent.sensing.times import iso
 
 
 def settings_of(setpoint: Setpoint) -> dict[str, float]:

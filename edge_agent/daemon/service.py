@@ -9,15 +9,16 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from edge_agent.config import Config
+from edge_agent.core.times import iso
 from edge_agent.daemon.clock import Clock
 from edge_agent.daemon.commander import Commander
 from edge_agent.daemon.cycles import Cycles
 from edge_agent.daemon.session import OFFLINE, Session
 from edge_agent.daemon.station import Station
 from edge_agent.daemon.zone import Report
-from edge_agent.links import state_folder, systemd
+from edge_agent.links import systemd
 from edge_agent.messages import StatusMessage, ZoneStatus, status_topic, zone_topic
-from edge_agent.sensing.times import iso
+from edge_agent.storage import state_folder
 
 POLL_S = 1
 FIRST_CYCLE_WAIT_S = 5  # at most, for the broker's backlog and retained inhibit inputs

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from edge_agent.config import Config
+from edge_agent.core.calendar import Calendar, country_calendar
 from edge_agent.daemon.alarms import Alarms
 from edge_agent.daemon.clock import Clock, ClockWatch
-from edge_agent.forecasting.calendar import Calendar, country_calendar
-from edge_agent.links.database import Database, StoreError, StoreReplaced
-from edge_agent.links.outbox import Outbox
-from edge_agent.links.store import Store
 from edge_agent.sensing.inhibits import Inhibits
 from edge_agent.sensing.intake import Intake
+from edge_agent.storage.database import Database, StoreError, StoreReplaced
+from edge_agent.storage.outbox import Outbox
+from edge_agent.storage.store import Store
 
 
 class Station:

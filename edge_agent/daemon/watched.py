@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from edge_agent.errors import UserError
+from edge_agent.core.errors import UserError
 
 T = TypeVar("T")
 

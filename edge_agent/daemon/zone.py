@@ -8,21 +8,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from edge_agent.control.decision import ControlState, release
 from edge_agent.control.setpoint import Setpoint
+from edge_agent.core.times import iso
+from edge_agent.core.window import Window
 from edge_agent.cycle import LOOK_AHEAD_STEPS, Outcome, State, Zone, cycle, load_zone
 from edge_agent.daemon.alarms import Alarms
 from edge_agent.daemon.history import ZoneHistory
 from edge_agent.daemon.outputs import health_fields, plan_message
 from edge_agent.daemon.station import Station
 from edge_agent.daemon.watched import Watched
-from edge_agent.forecasting.expected import read_expected
-from edge_agent.forecasting.live import LiveScores
-from edge_agent.links.outbox import Worth
+from edge_agent.forecasting.calibration import LiveScores
+from edge_agent.forecasting.passengers.expected import read_expected
 from edge_agent.links.points import Points
 from edge_agent.messages import ZoneStatus
-from edge_agent.sensing.times import iso
-from edge_agent.sensing.window import Window
+from edge_agent.storage.outbox import Worth
+from edge_agent.supervision.decision import ControlState, release
 
 log = logging.getLogger(__name__)
 

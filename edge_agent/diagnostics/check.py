@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from edge_agent.config import Config, InfluxConfig
+from edge_agent.core.calendar import Calendar, country_calendar
+from edge_agent.core.errors import ConfigError, UserError
 from edge_agent.cycle import Zone, load_zone, made_elsewhere
-from edge_agent.errors import ConfigError, UserError
-from edge_agent.forecasting.calendar import Calendar, country_calendar
-from edge_agent.forecasting.expected import read_expected
+from edge_agent.forecasting.passengers.expected import read_expected
 from edge_agent.links.influx import Influx
 from edge_agent.links.mqtt import BrokerError, Connection
 

@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
-from edge_agent.sensing.channels import CHANNELS
+from edge_agent.core.channels import CHANNELS
 from edge_agent.sensing.formats import device_json
-from edge_agent.sensing.payloads import MOST_PAYLOAD_BYTES, Parser
+from edge_agent.sensing.payloads import MAX_PAYLOAD_BYTES, Parser
 from edge_agent.sensing.settings import SensorSettings, presets
 
 _KEYS = {re.sub("_", "", name): name for name in CHANNELS} | {
@@ -23,7 +23,7 @@ _KEYS = {re.sub("_", "", name): name for name in CHANNELS} | {
 
 
 def propose(zone: str, topic: str, payload: bytes, timezone: ZoneInfo) -> str | None:
-    if len(payload) > MOST_PAYLOAD_BYTES:
+    if len(payload) > MAX_PAYLOAD_BYTES:
         return None
     try:
         keys = _by_preset(topic, payload, timezone)

@@ -8,18 +8,18 @@ from zoneinfo import ZoneInfo
 from pydantic import ValidationError
 
 from edge_agent.config import Config
+from edge_agent.core.errors import UserError
+from edge_agent.core.schema import explain
+from edge_agent.core.times import iso
 from edge_agent.diagnostics.proposals import propose
-from edge_agent.errors import UserError
 from edge_agent.links.mqtt import Connection
-from edge_agent.schema import explain
 from edge_agent.sensing.clocks import DeviceClock
 from edge_agent.sensing.payloads import Parser, Record
 from edge_agent.sensing.settings import SensorSettings
 from edge_agent.sensing.stamps import EARLIEST
-from edge_agent.sensing.times import iso
 from edge_agent.sensing.topics import matches
 
-MOST_PROPOSALS = 200
+MAX_PROPOSALS = 200
 SHOWN_BYTES = 160
 
 
@@ -75,7 +75,7 @@ class Sniffer:
                     yield from self._judge_clock(topic, records)
         if not understood:
             yield "#   no sensor entry reads this"
-            if len(self._proposals) < MOST_PROPOSALS and (
+            if len(self._proposals) < MAX_PROPOSALS and (
                 entry := propose(self._zone, topic, payload, self._timezone)
             ):
                 self._proposals[topic] = entry
@@ -89,7 +89,7 @@ class Sniffer:
         error = "not set" if unset else _offset_worded(lag)
         doubt = ", unless this is a backlog" if lag > 0 and not unset else ""
         yield f"#   device_clock: its clock is {error}{doubt}"
-        if len(self._wrong_clocks) < MOST_PROPOSALS:
+        if len(self._wrong_clocks) < MAX_PROPOSALS:
             self._wrong_clocks[topic] = error
 
     def summary(self) -> Iterator[str]:

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from edge_agent.config import Config
-from edge_agent.links import state_folder
+from edge_agent.storage import state_folder
 
 SLACK_S = 60
 

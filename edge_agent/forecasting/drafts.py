@@ -5,16 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.forecasting import baseline, cascade, coarse, published
-from edge_agent.forecasting.bundle import Bundle
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.forecasting.features import describe
-from edge_agent.forecasting.flow import forecast_flow
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.channels import AIR, OUTDOOR
+from edge_agent.core.window import Window
+from edge_agent.forecasting import baseline
+from edge_agent.forecasting.features.builder import describe
 from edge_agent.forecasting.forecast import horizon_steps
 from edge_agent.forecasting.gather import take
+from edge_agent.forecasting.models import cascade, coarse, published
+from edge_agent.forecasting.models.bundle import Bundle
+from edge_agent.forecasting.passengers.flow import forecast_flow
 from edge_agent.forecasting.sources import NO_BUNDLE, TOO_LITTLE_DATA, sources
-from edge_agent.sensing.channels import AIR, OUTDOOR
-from edge_agent.sensing.window import Floats, Ints, Window
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from edge_agent.sensing.window import Floats
+from edge_agent.core.arrays import Floats
 
 HORIZON_S = 7_200
-MOST_STEPS = 24
+MAX_STEPS = 24
 QUANTILES = ("p10", "p50", "p90")
 
 
 def horizon_steps(step_s: int) -> int:
     """Two hours or 24 steps, whichever is shorter."""
-    return max(1, min(MOST_STEPS, HORIZON_S // step_s))
+    return max(1, min(MAX_STEPS, HORIZON_S // step_s))
 
 
 @dataclass(frozen=True)

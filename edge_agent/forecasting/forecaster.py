@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from edge_agent.errors import BundleError
-from edge_agent.forecasting import flow
-from edge_agent.forecasting import live as scores
-from edge_agent.forecasting.bundle import REMEDY, Bundle
-from edge_agent.forecasting.calendar import Calendar
+from edge_agent.core.arrays import Floats
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.channels import CHANNELS
+from edge_agent.core.errors import BundleError
+from edge_agent.core.window import Window
+from edge_agent.forecasting import calibration as scores
+from edge_agent.forecasting.calibration import LiveScores
 from edge_agent.forecasting.drafts import Draft, drafts, served_targets
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.forecasting.gather import reach_steps
-from edge_agent.forecasting.live import LiveScores
-from edge_agent.forecasting.sources import DEMOTED, LEAST_STEPS
-from edge_agent.sensing.channels import CHANNELS
-from edge_agent.sensing.window import Floats, Window
+from edge_agent.forecasting.models.bundle import REMEDY, Bundle
+from edge_agent.forecasting.passengers import flow
+from edge_agent.forecasting.sources import DEMOTED, MIN_STEPS
 
 PRIOR_SHARE = 0.25  # of the live scores' memory that the bundle's own scores count for
 
@@ -31,13 +32,13 @@ def check_fits(bundle: Bundle, step_s: int, calendar: Calendar) -> None:
             f"bundle {bundle.version} has steps of {manifest.step_s} s, which steps of {step_s} s do not "
             "add up to; train it again with `edge-train fit --config`, which uses the station's step"
         )
-    flat = {each.name: np.full(LEAST_STEPS, each.centre) for each in manifest.targets}
+    flat = {each.name: np.full(MIN_STEPS, each.centre) for each in manifest.targets}
     try:
         drafts(
             bundle,
-            Window(manifest.trained_until, manifest.step_s, LEAST_STEPS, flat),
+            Window(manifest.trained_until, manifest.step_s, MIN_STEPS, flat),
             calendar,
-            np.array([LEAST_STEPS]),
+            np.array([MIN_STEPS]),
         )
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         cause = str(error).partition("\n")[0]

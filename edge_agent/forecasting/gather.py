@@ -8,17 +8,17 @@ from functools import cache
 
 import numpy as np
 
-from edge_agent.forecasting.calendar import DAY_S
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import DAY_S
 from edge_agent.forecasting.forecast import horizon_steps
-from edge_agent.sensing.window import Floats, Ints
 
-MOST_WINDOW_STEPS = 29 * 288
+MAX_WINDOW_STEPS = 29 * 288
 SEASON_DAYS = 28
 
 
 def reach_steps(step_s: int) -> int:
     """How far back a forecast reads: four weeks and a day, or less where steps are very short."""
-    return min((SEASON_DAYS + 1) * DAY_S // step_s, MOST_WINDOW_STEPS)
+    return min((SEASON_DAYS + 1) * DAY_S // step_s, MAX_WINDOW_STEPS)
 
 
 def fresh_steps(step_s: int) -> int:

@@ -2,17 +2,18 @@
 
 import numpy as np
 
+from edge_agent.core.arrays import Ints
+from edge_agent.core.calendar import DAY_S
+from edge_agent.core.window import Window
 from edge_agent.forecasting.baseline import last_readings
-from edge_agent.forecasting.calendar import DAY_S
 from edge_agent.forecasting.gather import reach_steps, take
-from edge_agent.forecasting.manifest import Manifest
-from edge_agent.sensing.window import Ints, Window
+from edge_agent.forecasting.models.manifest import Manifest
 
 NO_BUNDLE = "baseline:no-bundle"
 TOO_LITTLE_DATA = "baseline:too-little-data"
 DEMOTED = "baseline:demoted"
 
-LEAST_STEPS = 3  # of the bundle's; with fewer a model has nothing to read
+MIN_STEPS = 3  # of the bundle's; with fewer a model has nothing to read
 WATCHED_STEPS = 24
 GAPPY_SHARE = 0.1
 
@@ -27,7 +28,7 @@ def sources(manifest: Manifest, window: Window, origins: Ints) -> list[str]:
     reach = reach_steps(window.step_s)
     counted = np.append(0, np.cumsum(~np.isnan(rows[:count]).all(axis=0)))
     measured_steps = counted[origins] - counted[np.maximum(origins - reach, 0)]
-    starved = (measured_steps < LEAST_STEPS * manifest.step_s // window.step_s) | lost[:count].all(axis=0)
+    starved = (measured_steps < MIN_STEPS * manifest.step_s // window.step_s) | lost[:count].all(axis=0)
     cold = measured_steps < min(DAY_S // window.step_s, DAY_S // 300)
 
     def label(i: int) -> str:

@@ -11,7 +11,7 @@ from influxdb_client.rest import ApiException
 from urllib3.exceptions import HTTPError
 
 from edge_agent.config import InfluxConfig, secret
-from edge_agent.errors import UserError
+from edge_agent.core.errors import UserError
 from edge_agent.links.tls import tls_context
 
 TIMEOUT_MS = 30_000

@@ -19,12 +19,12 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edge_agent.config import MqttConfig, secret
-from edge_agent.errors import UserError
+from edge_agent.core.errors import UserError
 from edge_agent.links.tls import tls_context
 
 KEEPALIVE_S = 30
 ANSWER_S = 5
-MOST_READS = 500  # in one poll, so that a flood gets commits, and the broker sends on while we store
+MAX_READS = 500  # in one poll, so that a flood gets commits, and the broker sends on while we store
 READ_BYTES = 65_536  # more than a TLS record, so none is left half read where `select` cannot see it
 
 
@@ -184,7 +184,7 @@ class Connection:
             raise BrokerError(f"{self._config.url}: the connection was lost")
         readers = [self._socket] if wake is None else [self._socket, wake]
         select.select(readers, [self._socket] * client.want_write(), [], 0 if self._readable() else timeout_s)
-        for _ in range(MOST_READS):
+        for _ in range(MAX_READS):
             before = len(inbox)
             if client.loop_read() or (len(inbox) == before and not self._readable()):
                 break

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 
 from edge_agent.control.setpoint import Setpoint
+from edge_agent.core.channels import READ_BACK
+from edge_agent.core.times import iso
 from edge_agent.forecasting.forecast import QUANTILES, Forecast
 from edge_agent.messages import DECIMALS, CommandMessage
-from edge_agent.sensing.channels import READ_BACK
 from edge_agent.sensing.steps import Step
-from edge_agent.sensing.times import iso
 
 LEAD_STEPS = (1, 6, 12, 24)
 Field = float | int | bool | str | None

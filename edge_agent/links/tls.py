@@ -3,7 +3,7 @@
 import ssl
 
 from edge_agent.config import InfluxConfig, MqttConfig
-from edge_agent.errors import ConfigError
+from edge_agent.core.errors import ConfigError
 
 
 def tls_context(server: MqttConfig | InfluxConfig) -> ssl.SSLContext | None:

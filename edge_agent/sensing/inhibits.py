@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import jmespath
 
 from edge_agent.sensing.formats import device_json
-from edge_agent.sensing.payloads import MOST_PAYLOAD_BYTES
+from edge_agent.sensing.payloads import MAX_PAYLOAD_BYTES
 from edge_agent.sensing.settings import InhibitSettings
 
 
@@ -40,7 +40,7 @@ class Inhibits:
 
 
 def _says_clear(contact: InhibitSettings, payload: bytes) -> bool:
-    if len(payload) > MOST_PAYLOAD_BYTES:
+    if len(payload) > MAX_PAYLOAD_BYTES:
         return False
     try:
         value = jmespath.search(contact.path, device_json(payload)) if contact.path else payload.decode()

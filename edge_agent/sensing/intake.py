@@ -24,11 +24,11 @@ from edge_agent.sensing.stamps import AHEAD_S, EARLIEST
 from edge_agent.sensing.steps import ADDED_OVER_SOURCES
 from edge_agent.sensing.topics import has_wildcard, matches
 
-MOST_SOURCES = 500  # a zone
+MAX_SOURCES = 500  # a zone
 RATE_A_SECOND = 50  # readings of one source, sustained
 BURST = 500_000  # so that a broker's backlog is never mistaken for a flood
 LATEST_S = 30 * 86_400  # how late a reading may come
-MOST_EXAMPLES = 20
+MAX_EXAMPLES = 20
 IDLE_SOURCE_S = 86_400
 SAVE_EVERY_S = 240  # under the usual step, so that a source that reports once a step is always saved
 MICRO = 1_000_000
@@ -256,7 +256,7 @@ class Intake:
         if len(causes) > 1 and causes[-1] == "no_reading":
             causes.pop()  # an earlier cause says why
         self.drops[zone].update(causes)
-        if len(self.batch.examples) < MOST_EXAMPLES:
+        if len(self.batch.examples) < MAX_EXAMPLES:
             self.batch.examples[zone, causes[0]] = (topic, payload[:512])
         causes.clear()
 
@@ -268,7 +268,7 @@ class Intake:
             if not matches(sensor.topic, topic):
                 continue
             # A flood of topics under a wildcard never crowds out a sensor named in full.
-            if self._source_counts[zone] >= MOST_SOURCES and sensor.topic != topic:
+            if self._source_counts[zone] >= MAX_SOURCES and sensor.topic != topic:
                 self.drops[zone]["too_many_sources"] += 1
                 continue
             self._source_counts[zone] += 1

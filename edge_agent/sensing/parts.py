@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from statistics import median_low
 from typing import NamedTuple
 
-from edge_agent.sensing.channels import CHANNELS
+from edge_agent.core.channels import CHANNELS
 from edge_agent.sensing.steps import ADDED_OVER_SOURCES, Share
 
 SUMMED_OVER_SOURCES = frozenset({"passengers", *ADDED_OVER_SOURCES})

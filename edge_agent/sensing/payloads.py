@@ -9,14 +9,14 @@ import jmespath
 from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-from edge_agent.sensing.channels import CHANNELS, SENTINELS
+from edge_agent.core.channels import CHANNELS, SENTINELS
 from edge_agent.sensing.formats import DECODERS
 from edge_agent.sensing.settings import ChannelSource, SensorSettings
 from edge_agent.sensing.stamps import parse_stamp
 from edge_agent.sensing.units import conversion
 
-MOST_PAYLOAD_BYTES = 65_536
-MOST_RECORDS = 1_000
+MAX_PAYLOAD_BYTES = 65_536
+MAX_RECORDS = 1_000
 TOTAL = "passengers_total"  # a running total, until the counter makes entries of it
 
 Values = dict[str, float]
@@ -54,7 +54,7 @@ class Parser:
         self._flat = settings.format == "json" and not (settings.records or settings.time or self._channels)
 
     def parse(self, payload: bytes, now: float, report: Report) -> list[Record]:
-        if len(payload) > MOST_PAYLOAD_BYTES:
+        if len(payload) > MAX_PAYLOAD_BYTES:
             report("too_large")
             return []
         if self._flat:
@@ -67,7 +67,7 @@ class Parser:
                 return [record] if record else self._nothing(report)
         try:
             found = self._split(self._decode(payload))
-            if len(found) > MOST_RECORDS:
+            if len(found) > MAX_RECORDS:
                 report("too_large")
                 return []
             fields = [self._validated(self._fields(entry, report), report) for entry in found]

@@ -9,8 +9,8 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from pydantic import AfterValidator, Field, model_validator
 
-from edge_agent.schema import Strict
-from edge_agent.sensing.channels import CHANNELS
+from edge_agent.core.channels import CHANNELS
+from edge_agent.core.schema import Strict
 from edge_agent.sensing.units import conversion
 
 

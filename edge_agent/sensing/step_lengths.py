@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.sensing.channels import CHANNELS
-from edge_agent.sensing.window import Floats, Ints, Window
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.channels import CHANNELS
+from edge_agent.core.window import Window
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
 
-from edge_agent.sensing.channels import CHANNELS
+from edge_agent.core.channels import CHANNELS
 
 ADDED_OVER_SOURCES = ("occupancy", "power_kw")  # each source sees a part of the zone
 # How far sensors in one hall may plausibly differ: an amount, and a share of the level.

@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from edge_agent.sensing.channels import CHANNELS
+from edge_agent.core.channels import CHANNELS
 
 _SAME = (1.0, 0.0)
 _FAHRENHEIT = (5 / 9, -160 / 9)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from edge_agent.config import load_config, secret
-from edge_agent.errors import ConfigError
+from edge_agent.core.errors import ConfigError
 from edge_agent.messages import CommandMessage, PlanMessage, StatusMessage
 from tests.daemons import edge_agent
 

@@ -14,7 +14,7 @@ from tests.daemons import edge_agent, write_config
 from tests.history.samples import rows, saved
 from tests.offline import NOWHERE, Rig
 from tests.synthetic import synthetic_history
-from training.environment.commands import app
+from training.forecasting.commands import app
 
 BUNDLE, AIR = 'bundle = "model"', {"temperature": 21, "co2": 600}
 FORMAT_1_KEYS = {

@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 
 from edge_agent.control.settings import ControlSettings
+from edge_agent.core.calendar import DAY_S, Calendar
+from edge_agent.core.window import Window
 from edge_agent.cycle import State, Zone, cycle
-from edge_agent.forecasting.calendar import DAY_S, Calendar
-from edge_agent.sensing.window import Window
-from training.environment.identification import identify
+from training.identification.identify import identify
 
 MONDAY = 1_783_900_800  # 2026-07-13T00:00Z
 STEP_S, SUBSTEPS = 900, 6

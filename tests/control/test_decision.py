@@ -6,12 +6,12 @@ import sys
 import numpy as np
 import pytest
 
-from edge_agent.control.decision import ControlState, decide, release
-from edge_agent.control.modes import TRANSITIONS, Event, Mode
 from edge_agent.control.settings import ControlSettings
-from edge_agent.forecasting.calendar import Calendar
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import Forecast
-from edge_agent.sensing.window import Window
+from edge_agent.supervision.decision import ControlState, decide, release
+from edge_agent.supervision.modes import TRANSITIONS, Event, Mode
 
 NOON = 1_783_944_000  # 2026-07-13
 ACTIVE = ControlSettings(mode="active")
@@ -126,6 +126,6 @@ def test_with_no_nameplate_the_rule_still_prepares_for_an_unusual_crowd(counts):
 def test_the_solver_is_not_loaded_without_a_model_nor_numpy_by_the_settings():
     code = (
         "import sys, edge_agent.control.settings; assert 'numpy' not in sys.modules;"
-        "import edge_agent.control.decision; assert 'highspy' not in sys.modules"
+        "import edge_agent.supervision.decision; assert 'highspy' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.control import decision
-from edge_agent.control.loads import LOADS, with_loads
-from edge_agent.control.smoothing import reach, smooth
-from edge_agent.control.zone_model import ZoneModel
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.sensing.window import Window
+from edge_agent.building.loads import LOADS, with_loads
+from edge_agent.building.parameters import ZoneModel
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.smoothing import reach, smooth
+from edge_agent.core.window import Window
+from edge_agent.supervision import decision
 from tests.control import hall
 from tests.control.hall import HUMID, MILD, WINTER, commissioned, model_of, settings
-from training.environment.identification import identify
+from training.identification.identify import identify
 
 CHANGES = hall.AIRFLOW_M3S * 3600 / hall.VOLUME_M3
 

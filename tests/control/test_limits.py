@@ -8,15 +8,15 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_agent.control import decision
-from edge_agent.control.decision import ControlState, decide, release
-from edge_agent.control.limits import allowed, enforce
 from edge_agent.control.schedule import Timetable
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.control.settings import ControlSettings
-from edge_agent.forecasting.calendar import Calendar
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import Forecast
-from edge_agent.sensing.window import Window
+from edge_agent.supervision import decision
+from edge_agent.supervision.decision import ControlState, decide, release
+from edge_agent.supervision.limits import allowed, enforce
 
 MIDNIGHT, STEP_S, TINY = 1_783_900_800, 300, 1e-6  # 2026-07-13
 proposals = st.tuples(

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edge_agent.control import linear
-from edge_agent.control.decision import ControlState, decide
-from edge_agent.control.loads import with_loads
-from edge_agent.control.moist_air import dew_point, water
+from edge_agent.building.loads import with_loads
+from edge_agent.building.psychrometrics import dew_point, water
+from edge_agent.control.mpc import programme as linear
 from edge_agent.cycle import State, cycle
 from edge_agent.forecasting.forecast import Forecast
+from edge_agent.supervision.decision import ControlState, decide
 from tests.control.hall import (
     BAND,
     CLOSES,
@@ -143,7 +143,7 @@ def test_few_changes_a_day_are_kept_to():
     assert moved.sum() <= 2.5 * 12
 
 
-@pytest.mark.parametrize("limit", ["MOST_ITERATIONS", "MOST_SECONDS"])
+@pytest.mark.parametrize("limit", ["MAX_ITERATIONS", "MAX_SECONDS"])
 def test_a_slow_solve_falls_back_to_the_rule(monkeypatch, limit):
     hall = commissioned(*WINTER).run(0.5)
     monkeypatch.setattr(linear, limit, 0 * getattr(linear, limit))

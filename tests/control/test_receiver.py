@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from paho.mqtt.publish import single
 
 from deploy.receiver import Receiver
-from edge_agent.sensing.times import iso
+from edge_agent.core.times import iso
 from tests.servers import wait_for
 
 NOW, TOPIC = 1_783_944_000, "stations/qinghe/hall/command"

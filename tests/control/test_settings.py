@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from edge_agent.control.horizon import horizon
+from edge_agent.control.mpc.horizon import horizon
 from edge_agent.control.presets import PRESETS
 from edge_agent.control.schedule import Timetable, prices
 from edge_agent.control.settings import ControlSettings
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.schema import explain
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.schema import explain
 
 CHINA = Calendar("Asia/Shanghai", "CN")
 

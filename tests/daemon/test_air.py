@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_agent.sensing.times import iso
+from edge_agent.core.times import iso
 from tests.bundles import serve_model
 from tests.control import hall
 from tests.offline import START, Rig

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from edge_agent.errors import HistoryError
-from edge_agent.links.store import read_history
+from edge_agent.core.errors import HistoryError
 from edge_agent.sensing import intake
+from edge_agent.storage.store import read_history
 from tests.offline import START, Rig
 
 GATE = (
@@ -93,7 +93,7 @@ def test_a_flood_of_topics_or_messages_leaves_a_named_sensor_alone(tmp_path, mon
     monkeypatch.setattr(intake, "BURST", 3)
     rig = Rig(tmp_path, extra='[[zones.hall.sensors]]\ntopic = "many/+"')
     accept = rig.station.intake.accept
-    for index in [*range(intake.MOST_SOURCES + 7), *[0] * 6]:
+    for index in [*range(intake.MAX_SOURCES + 7), *[0] * 6]:
         accept(f"many/{index}", b'{"co2": 500}', START + 10, True)
     rig.step({"temperature": 20})
     assert (rig.stored(), rig.drops) == ([20], {"too_many_sources": 7, "rate_limit": 4})

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from edge_agent.daemon import housekeeping
-from edge_agent.links.store import read_history
+from edge_agent.storage.store import read_history
 from tests.offline import START, Rig
 
 DAY_S = 86_400

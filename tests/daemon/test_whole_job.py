@@ -1,6 +1,6 @@
 import pytest
 
-from edge_agent.sensing.times import iso
+from edge_agent.core.times import iso
 from tests.bundles import small_bundle
 from tests.lockstep import served_beside_replay
 from tests.synthetic import synthetic_history

@@ -8,10 +8,10 @@ import threading
 
 import pytest
 
+from edge_agent.core.errors import ConfigError
+from edge_agent.core.times import iso
 from edge_agent.daemon import zone as zone_module
-from edge_agent.daemon.logs import MOST_A_KIND, RateLimit
-from edge_agent.errors import ConfigError
-from edge_agent.sensing.times import iso
+from edge_agent.daemon.logs import MAX_A_KIND, RateLimit
 from tests.bundles import small_bundle
 from tests.offline import START, Rig
 
@@ -160,5 +160,5 @@ def test_at_the_limit_forecasts_go_before_readings(tmp_path, influxdb):
 
 def test_a_repeated_message_is_logged_only_a_few_times():
     limit, record = RateLimit(), logging.makeLogRecord({"msg": "again"})
-    assert sum(limit.filter(record) for _ in range(1_000)) == MOST_A_KIND
+    assert sum(limit.filter(record) for _ in range(1_000)) == MAX_A_KIND
     assert limit.filter(logging.makeLogRecord({"msg": "another"}))

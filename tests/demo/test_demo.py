@@ -9,10 +9,10 @@ import pytest
 
 from edge_agent.control.settings import Plant
 from edge_agent.messages import Setpoints
-from training.demo.broker import embedded_broker
-from training.demo.hall import Hall
-from training.demo.surroundings import simulate_surroundings
 from training.history.load import load_history
+from training.simulation.broker import embedded_broker
+from training.simulation.hall import Hall
+from training.simulation.surroundings import simulate_surroundings
 
 PLANT = Plant(volume_m3=24_000, airflow_m3s=16, fan_kw=36, cooling_kw=800, heating_kw=400)
 

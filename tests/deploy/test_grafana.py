@@ -9,13 +9,13 @@ import yaml
 
 from deploy.grafana.generate import PROVISIONING, generated
 from edge_agent.config import load_config
+from edge_agent.core.channels import AIR
 from edge_agent.links.influx import Influx, Refused
 from edge_agent.links.points import Points
-from edge_agent.sensing.channels import AIR
 from tests.bundles import small_bundle
 from tests.servers import InfluxDB, Mosquitto, wait_for
 from tests.synthetic import MONDAY, synthetic_history
-from training.demo.lockstep import daemon_in_lockstep
+from training.simulation.lockstep import daemon_in_lockstep
 
 STATION, ZONE, STALE_ZONE = 'King\'s "Cross", 清河=1', "候车厅 'A', x' OR 'a'='a", "platform.*"
 STEP_S, PAST_STEPS, CYCLES = 300, 600, 30

@@ -7,7 +7,7 @@ from statistics import median
 
 import psutil
 
-from edge_agent.sensing.times import iso
+from edge_agent.core.times import iso
 from tests.bundles import small_bundle
 from tests.daemons import write_config
 from tests.lockstep import lockstep, readings_of

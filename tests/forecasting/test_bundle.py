@@ -6,12 +6,12 @@ import lightgbm
 import numpy as np
 import pytest
 
-from edge_agent.errors import BundleError
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.errors import BundleError
 from edge_agent.forecasting import forecaster
-from edge_agent.forecasting.bundle import MOST_FILE_BYTES, load_bundle
-from edge_agent.forecasting.calendar import Calendar
+from edge_agent.forecasting.models.bundle import MAX_FILE_BYTES, load_bundle
 from tests.bundles import small_bundle
-from training.environment.bundle_writer import write_bundle
+from training.forecasting.bundle_writer import write_bundle
 
 FILES = ("manifest.json", "network.onnx", "booster.txt")
 
@@ -30,7 +30,7 @@ def contents(folder):
 def test_a_damaged_file_is_refused_by_name(folder, name, damage):
     path = folder / name
     with path.open("r+b") as file:
-        file.truncate({"cut": path.stat().st_size // 2, "oversized": MOST_FILE_BYTES + 1}.get(damage, 0))
+        file.truncate({"cut": path.stat().st_size // 2, "oversized": MAX_FILE_BYTES + 1}.get(damage, 0))
     if damage == "removed":
         path.unlink()
     with pytest.raises(BundleError, match=f"{name}.*edge-train fit"):

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
-from edge_agent.forecasting.bundle import load_bundle
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.forecasting.coarse import coarsened, refined
 from edge_agent.forecasting.gather import quantiles
-from edge_agent.sensing.window import Window
+from edge_agent.forecasting.models.bundle import load_bundle
+from edge_agent.forecasting.models.coarse import coarsened, refined
 from tests.bundles import small_bundle
 from tests.synthetic import synthetic_history
 from training.evaluation.backtest import mean_ratio, scored_rows, scores

@@ -4,15 +4,15 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from edge_agent.errors import UserError
-from edge_agent.forecasting.bundle import load_bundle
-from edge_agent.sensing.times import iso
+from edge_agent.core.errors import UserError
+from edge_agent.core.times import iso
+from edge_agent.forecasting.models.bundle import load_bundle
 from tests.bundles import small_bundle
 from tests.synthetic import synthetic_history
 from training.cli import app
-from training.environment.prior.pretraining import MEMBERS, load_prior
 from training.evaluation.backtest_report import verdict
 from training.evaluation.replay import WRITTEN_TOGETHER, replay, write_replay
+from training.forecasting.prior.pretraining import MEMBERS, load_prior
 
 HISTORY = synthetic_history(4)
 LAST_HOUR = iso(HISTORY.end - 3_600)

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.channels import AIR, CHANNELS
+from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
-from edge_agent.forecasting.bundle import load_bundle
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.forecasting.live import LiveScores
-from edge_agent.sensing.channels import AIR, CHANNELS
-from edge_agent.sensing.window import Window
+from edge_agent.forecasting.calibration import LiveScores
+from edge_agent.forecasting.models.bundle import load_bundle
 from tests.bundles import small_bundle
 from tests.synthetic import MONDAY, synthetic_history
 from training.evaluation.replay import forecasts

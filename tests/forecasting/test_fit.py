@@ -1,19 +1,19 @@
 import numpy as np
 import pytest
 
-from edge_agent.errors import HistoryError
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.channels import AIR
+from edge_agent.core.errors import HistoryError
+from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
-from edge_agent.forecasting.bundle import load_bundle
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.sensing.channels import AIR
-from edge_agent.sensing.window import Window
+from edge_agent.forecasting.models.bundle import load_bundle
 from tests.synthetic import MONDAY, synthetic_history
-from training.environment.export import Graph, check_parity
-from training.environment.fit import fit_bundle
-from training.environment.network import initial_weights
-from training.environment.network_training import predict
-from training.environment.prior.chance import Chance
-from training.environment.prior.pretraining import MEMBERS, load_prior, simulated_rows
+from training.forecasting.export import Graph, check_parity
+from training.forecasting.fit import fit_bundle
+from training.forecasting.network import initial_weights
+from training.forecasting.network_training import predict
+from training.forecasting.prior.chance import Chance
+from training.forecasting.prior.pretraining import MEMBERS, load_prior, simulated_rows
 
 
 def fitted(history, folder, **options):

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.forecasting.analogues import OFFSETS
-from edge_agent.forecasting.habits import SPANS, habits
+from edge_agent.forecasting.features.analogues import OFFSETS
+from edge_agent.forecasting.features.habits import SPANS, habits
 
 
 def figures(past, step_s=300):

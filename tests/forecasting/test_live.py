@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge_agent.forecasting.calibration import COLUMNS, LiveScores
 from edge_agent.forecasting.drafts import Draft
-from edge_agent.forecasting.live import COLUMNS, LiveScores
 
 STEP_S = 300
 

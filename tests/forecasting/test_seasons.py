@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.forecasting.features import KNOTS
-from edge_agent.forecasting.seasons import BEFORE, PROFILES, SPANS, EarlierDays
+from edge_agent.core.calendar import Calendar
+from edge_agent.forecasting.features.builder import KNOTS
+from edge_agent.forecasting.features.seasons import BEFORE, PROFILES, SPANS, EarlierDays
 from tests.synthetic import MONDAY
 
 LEVEL = len(KNOTS)

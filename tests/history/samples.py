@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from edge_agent.errors import HistoryError
-from edge_agent.sensing.times import iso
+from edge_agent.core.errors import HistoryError
+from edge_agent.core.times import iso
 from training.history.load import load_history
 
 START = 1_783_900_800  # 2026-07-13T00:00:00Z, which is 08:00 in Shanghai

@@ -4,9 +4,16 @@ import threading
 
 import pytest
 
-from edge_agent.errors import BundleError
-from edge_agent.links import bundles
-from edge_agent.links.bundles import KEPT_VERSIONS, PAUSE_S, promote, read_record, roll_back, versions_folder
+from edge_agent.core.errors import BundleError
+from edge_agent.storage import bundles
+from edge_agent.storage.bundles import (
+    KEPT_VERSIONS,
+    PAUSE_S,
+    promote,
+    read_record,
+    roll_back,
+    versions_folder,
+)
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.errors import HistoryError
+from edge_agent.core.errors import HistoryError
 from tests.history.samples import START, saved
-from training.history.numbers import parse_number
-from training.history.stamps import parse_moment, parse_stamps
-from training.history.tables import read_table, write_table
+from training.tabular.numbers import parse_number
+from training.tabular.stamps import parse_moment, parse_stamps
+from training.tabular.tables import read_table, write_table
 
 
 @pytest.mark.parametrize(

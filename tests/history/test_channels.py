@@ -2,10 +2,10 @@
 
 import pytest
 
-from edge_agent.errors import HistoryError
+from edge_agent.core.errors import HistoryError
 from tests.history.samples import read, refusal, rows, saved, values
 from training.history.load import load_history
-from training.history.names import meaning_of
+from training.history.mapping.names import meaning_of
 
 NAMES = {
     "temperature": "TEMP|T|AirTemp|Temp °C|temp_f|室内温度|温度/℃|Température|air.mean_temperature|干球温度",

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from edge_agent.errors import HistoryError
+from edge_agent.core.errors import HistoryError
 from tests.history.samples import START, read, refusal, saved, values
 from training.history.commands import app
 from training.history.load import load_history

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.errors import HistoryError
-from edge_agent.sensing.times import iso
+from edge_agent.core.errors import HistoryError
+from edge_agent.core.times import iso
 from tests.history.samples import START, read, refusal, rows, saved, values
 from training.history.load import load_history
 
@@ -135,5 +135,5 @@ def test_too_many_bytes_rows_or_columns_are_refused(tmp_path, monkeypatch):
     with pytest.raises(HistoryError, match="1024 MB"):
         load_history([path])
     assert "2000 columns" in refusal(tmp_path, rows("temp" + ",a" * 2_000, *[[20]] * 2_001))
-    monkeypatch.setattr("training.history.rows.MOST_ROWS", 10)
+    monkeypatch.setattr("training.tabular.rows.MAX_ROWS", 10)
     assert "limit of 10 rows" in refusal(tmp_path, rows("temp", [20] * 11))

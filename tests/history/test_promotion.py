@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.synthetic import synthetic_history
-from training.environment.promotion import judge, trial_start
+from training.retraining.promotion import judge, trial_start
 
 HISTORY = synthetic_history(10, channels=("temperature", "co2"), missing=0.1)
 

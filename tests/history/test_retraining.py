@@ -11,17 +11,17 @@ from distributed import LocalCluster
 from typer.testing import CliRunner
 
 from edge_agent.config import load_config
-from edge_agent.errors import UserError
-from edge_agent.forecasting.bundle import load_bundle
+from edge_agent.core.errors import UserError
+from edge_agent.forecasting.models.bundle import load_bundle
 from edge_agent.links.influx import Influx, Refused
 from tests.bundles import small_bundle
 from tests.daemons import PLAN, Agent, edge_agent, write_config
 from tests.history.samples import saved
 from tests.servers import free_port, wait_for
 from tests.synthetic import MONDAY
-from training.environment import fleet
-from training.environment.upkeep_commands import app
 from training.history.load import load_history
+from training.retraining import fleet
+from training.retraining.commands import app
 
 
 def retrain(*arguments):

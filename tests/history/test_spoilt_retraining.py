@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from edge_agent.config import load_config
-from edge_agent.forecasting.bundle import load_bundle
+from edge_agent.forecasting.models.bundle import load_bundle
 from edge_agent.links.influx import Influx, Refused
 from tests.bundles import amend, small_bundle
 from tests.control.hall import AIRFLOW_M3S, VOLUME_M3, WINTER, commissioned, model_of
@@ -18,7 +18,7 @@ from tests.daemons import write_config
 from tests.history.test_retraining import cycling, retrain
 from tests.offline import NOWHERE
 from tests.synthetic import MONDAY
-from training.environment import fleet
+from training.retraining import fleet
 
 DAY_S = 86_400
 PLANT = f"plant.volume_m3 = {VOLUME_M3}\nplant.airflow_m3s = {AIRFLOW_M3S}"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from edge_agent.config import load_config
-from edge_agent.errors import HistoryError
+from edge_agent.core.errors import HistoryError
 from edge_agent.links.influx import Influx, Refused
 from tests.history.samples import START, saved
 from tests.offline import Rig

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.sensing.channels import AIR
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.channels import AIR
 from tests.control.hall import WINTER, commissioned, model_of, settings
 from tests.synthetic import synthetic_history
-from training.environment.identification import identify
-from training.environment.stuck import without_stuck
+from training.history.stuck import without_stuck
+from training.identification.identify import identify
 
 DAYS = 6
 

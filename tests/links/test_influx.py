@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from edge_agent.links.outbox import Worth
 from edge_agent.links.points import Points
+from edge_agent.storage.outbox import Worth
 from tests.offline import Rig
 from tests.servers import InfluxDB
 

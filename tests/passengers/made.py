@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from edge_agent.forecasting.calendar import Calendar
+from edge_agent.core.calendar import Calendar
 
 
 def daily_shape(hours):

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from edge_agent.errors import UserError
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.forecasting.expected import read_expected
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.errors import UserError
+from edge_agent.forecasting.passengers.expected import read_expected
 from tests.passengers import made
 
 HALL = "--zone hall --timezone Asia/Shanghai --out expected.csv"

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.errors import HistoryError
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.forecasting.expected import MOST_BYTES, Crowds, read_expected
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.errors import HistoryError
+from edge_agent.forecasting.passengers.expected import MAX_BYTES, Crowds, read_expected
 
 EIGHT = 1_790_812_800  # 2026-10-01 08:00 in Shanghai
 HEADER = "time,zone,passengers\n"
@@ -56,7 +56,7 @@ def test_a_lone_row_lasts_an_hour(tmp_path):
         (HEADER + "2026-10-01 08:00,hall,1,200", "more cells than the header"),
         (HEADER + "2026-10-01 08:00,,5", "the zone is empty"),
         ((HEADER + "2026-10-01 08:00,大厅,5").encode("gbk"), "save it as 'CSV UTF-8'"),
-        pytest.param(" " * (MOST_BYTES + 1), "is over 4 MB", id="too large"),
+        pytest.param(" " * (MAX_BYTES + 1), "is over 4 MB", id="too large"),
     ],
 )
 def test_mistakes_are_named(tmp_path, text, message):

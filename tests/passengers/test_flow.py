@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edge_agent.forecasting.calendar import DAY_S, Calendar
-from edge_agent.forecasting.flow import MOST_HISTORY_STEPS, forecast_flow, history_steps
-from edge_agent.sensing.window import Window
+from edge_agent.core.calendar import DAY_S, Calendar
+from edge_agent.core.window import Window
+from edge_agent.forecasting.passengers.flow import MAX_HISTORY_STEPS, forecast_flow, history_steps
 from tests.passengers.made import daily_shape
 
 START = 1_785_542_400  # 2026-08-01, so that long windows cross Europe's change of clocks on October 25
@@ -44,7 +44,7 @@ def test_a_sliding_window_gives_what_the_whole_history_gives(step_s, days):
     window, _ = station(days, step_s)
     window["passengers"][np.random.default_rng(1).random(window.steps) < 0.1] = np.nan
     origins = window.steps - np.array([100, 99, 1, 0])
-    assert history_steps(step_s) <= MOST_HISTORY_STEPS
+    assert history_steps(step_s) <= MAX_HISTORY_STEPS
     for origin, whole in zip(origins, forecast_flow(window, PARIS, origins, 6), strict=True):
         seen = window.slid_to(START + origin * step_s, history_steps(step_s))
         assert forecast_flow(seen, PARIS, np.array([seen.steps]), 6)[0] == pytest.approx(whole)

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from edge_agent.control.settings import ControlSettings
+from edge_agent.core.errors import UserError
 from edge_agent.cycle import State, Zone, cycle
-from edge_agent.errors import UserError
 from tests.offline import Rig
 from tests.passengers import made
 from training.passengers.flow.choices import Method

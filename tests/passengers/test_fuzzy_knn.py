@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.forecasting.fuzzy_knn import class_midpoints, next_counts, rate_classes
+from edge_agent.forecasting.passengers.fuzzy_knn import class_midpoints, next_counts, rate_classes
 from training.passengers.flow.neighbours import Neighbours, plain_next_counts, search
 
 COUNTS = np.array([21, 22, 42, 30, 33, 21, 50, 53, 13, 24, 28, 29, 25, 28.0])

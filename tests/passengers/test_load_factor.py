@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from edge_agent.errors import UserError
+from edge_agent.core.errors import UserError
 from tests.passengers import made
-from training.history.tables import read_table
 from training.passengers.load_factor.choices import Method
 from training.passengers.load_factor.trains import read_attributes, type_keys
+from training.tabular.tables import read_table
 
 PREDICTED = "predicted_load_factor"
 

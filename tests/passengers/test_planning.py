@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from edge_agent.core.calendar import DAY_S, Calendar
+from edge_agent.core.times import iso
 from edge_agent.cycle import LOOK_AHEAD_STEPS, State, cycle
-from edge_agent.forecasting.calendar import DAY_S, Calendar
-from edge_agent.forecasting.expected import read_expected
-from edge_agent.sensing.times import iso
+from edge_agent.forecasting.passengers.expected import read_expected
 from tests.control.hall import STEP_S, commissioned, model_of, zone_with
 from tests.passengers import made
 

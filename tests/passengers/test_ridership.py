@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from edge_agent.errors import UserError
+from edge_agent.core.errors import UserError
 from tests.passengers import made
 from training.passengers.inputs import parse_day
 from training.passengers.ridership import paper

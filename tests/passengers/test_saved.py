@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from edge_agent.errors import BundleError, UserError
+from edge_agent.core.errors import BundleError, UserError
 from tests.passengers import made
 
 

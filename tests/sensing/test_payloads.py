@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
-from edge_agent.sensing.payloads import MOST_PAYLOAD_BYTES, MOST_RECORDS, Parser
+from edge_agent.sensing.payloads import MAX_PAYLOAD_BYTES, MAX_RECORDS, Parser
 from edge_agent.sensing.settings import SensorSettings, presets
 from edge_agent.sensing.stamps import parse_stamp
 from edge_agent.sensing.topics import disjoint, matches
@@ -69,8 +69,8 @@ def test_a_bad_value_is_counted_and_costs_no_other(value, cause):
         (b'{"temp": 20, "Temperature": 20}', "no_reading"),
         (b'{"temperature": 20, "time": "yesterday"}', "bad_time"),
         (b'{"temperature": 20, "time": "2026-09-21"}', "bad_time"),
-        (b" " * MOST_PAYLOAD_BYTES + b'{"temperature": 20}', "too_large"),
-        (json.dumps([{"co2": 500}] * (MOST_RECORDS + 1)).encode(), "too_large"),
+        (b" " * MAX_PAYLOAD_BYTES + b'{"temperature": 20}', "too_large"),
+        (json.dumps([{"co2": 500}] * (MAX_RECORDS + 1)).encode(), "too_large"),
     ],
     ids=range(9),
 )

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge_agent.core.window import Window
 from edge_agent.sensing.counters import RunningTotal, Total
 from edge_agent.sensing.quality import QualityCheck
 from edge_agent.sensing.steps import Share, combine
-from edge_agent.sensing.window import Window
 
 
 def screened(channel, values, every_s=60, stuck_after_s=None):

@@ -19,7 +19,7 @@ def demo(
     from training.demo.day import run_demo
     from training.demo.picture import write_picture
     from training.history.summary import canonical_table
-    from training.history.tables import write_table
+    from training.tabular.tables import write_table
 
     out.mkdir(parents=True, exist_ok=True)
     day = run_demo(days, effort, seed)

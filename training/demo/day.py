@@ -11,15 +11,15 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from edge_agent.config import Config, load_config
-from edge_agent.forecasting.calendar import Calendar
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.window import Window
 from edge_agent.messages import CommandMessage, PlanMessage, zone_topic
-from edge_agent.sensing.window import Window
-from training.demo.broker import embedded_broker
-from training.demo.hall import Hall, Reading
-from training.demo.lockstep import daemon_in_lockstep
-from training.demo.surroundings import simulate_surroundings
-from training.demo.timer import DAY_STEPS, best_timer_day, run_history, timer
-from training.environment.fit import fit_bundle
+from training.forecasting.fit import fit_bundle
+from training.simulation.broker import embedded_broker
+from training.simulation.hall import Hall, Reading
+from training.simulation.lockstep import daemon_in_lockstep
+from training.simulation.surroundings import simulate_surroundings
+from training.simulation.timer import DAY_STEPS, best_timer_day, run_history, timer
 
 ZONE = "hall"
 FIRST_DAY = "2026-05-25"  # a Monday

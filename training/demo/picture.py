@@ -8,12 +8,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from edge_agent.core.arrays import Floats
+from edge_agent.core.channels import AIR, CHANNELS
+from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import QUANTILES
-from edge_agent.sensing.channels import AIR, CHANNELS
-from edge_agent.sensing.window import Floats, Window
 from training.demo.day import ZONE, Day
-from training.demo.hall import CLOSES, OPENS
 from training.evaluation.report import Section, new_figure, write_report
+from training.simulation.hall import CLOSES, OPENS
 
 AGENT, TIMER, FORECAST, LIMIT, SHADE = "#1f6fb4", "#8a939e", "#e8890c", "#c0392b", "#dfe4ea"
 LEAD_STEPS = 6

@@ -9,22 +9,23 @@ import numpy as np
 import pandas as pd
 
 from edge_agent.control.settings import ControlSettings
-from edge_agent.errors import HistoryError
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import DAY_S, Calendar
+from edge_agent.core.channels import AIR
+from edge_agent.core.errors import HistoryError
+from edge_agent.core.times import iso
+from edge_agent.core.window import Window
 from edge_agent.forecasting.baseline import last_readings
-from edge_agent.forecasting.bundle import Bundle, load_bundle
-from edge_agent.forecasting.calendar import DAY_S, Calendar
 from edge_agent.forecasting.forecast import QUANTILES, Forecast, horizon_steps
-from edge_agent.forecasting.manifest import Method
-from edge_agent.sensing.channels import AIR
-from edge_agent.sensing.times import iso
-from edge_agent.sensing.window import Floats, Ints, Window
-from training.environment.examples import ahead, usable_origins
-from training.environment.fit import fit_bundle
-from training.environment.trained import Progress
+from edge_agent.forecasting.models.bundle import Bundle, load_bundle
+from edge_agent.forecasting.models.manifest import Method
 from training.evaluation.replay import forecasts
+from training.forecasting.examples import ahead, usable_origins
+from training.forecasting.fit import fit_bundle
+from training.forecasting.trained import Progress
 
 TRAINING_SHARE = 0.8
-MOST_TEST_STEPS = 30_000  # by default; about 100 days of 5-minute steps
+MAX_TEST_STEPS = 30_000  # by default; about 100 days of 5-minute steps
 BASELINES = ("last reading", "yesterday")
 
 
@@ -50,7 +51,7 @@ def backtest(
     """The test runs from `start`, or over the last fifth of the measured steps."""
     origins = usable_origins(history, ["temperature"])
     if start is None:
-        first = max(int(len(origins) * TRAINING_SHARE), len(origins) - MOST_TEST_STEPS)
+        first = max(int(len(origins) * TRAINING_SHARE), len(origins) - MAX_TEST_STEPS)
         start = history.start + int(origins[first]) * history.step_s if origins.size else history.end
     elif not (history.times[origins] >= start).any():
         raise HistoryError(f"nothing was measured after {iso(start)} to test on; give an earlier --from")

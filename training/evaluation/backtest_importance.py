@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from edge_agent.forecasting.bundle import Bundle
-from edge_agent.forecasting.calendar import DAY_S
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import DAY_S
+from edge_agent.core.channels import AIR, CHANNELS
+from edge_agent.core.window import Window
 from edge_agent.forecasting.drafts import native_bands
-from edge_agent.sensing.channels import AIR, CHANNELS
-from edge_agent.sensing.window import Floats, Ints, Window
-from training.environment.examples import ahead, usable_origins
+from edge_agent.forecasting.models.bundle import Bundle
 from training.evaluation.replay import as_served
+from training.forecasting.examples import ahead, usable_origins
 
 SAMPLES = 300
 

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from edge_agent.sensing.channels import CHANNELS
-from edge_agent.sensing.times import iso
+from edge_agent.core.channels import CHANNELS
+from edge_agent.core.times import iso
 from training.evaluation.backtest import BASELINES, Backtest, mean_ratio, scores
 from training.evaluation.backtest_importance import importance
 from training.evaluation.report import Section, new_figure, write_report

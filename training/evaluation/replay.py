@@ -7,19 +7,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from edge_agent.control.loads import with_loads
-from edge_agent.control.zone_model import ZoneModel
-from edge_agent.errors import HistoryError
-from edge_agent.forecasting import flow, forecaster
-from edge_agent.forecasting.bundle import Bundle
-from edge_agent.forecasting.calendar import Calendar
+from edge_agent.building.loads import with_loads
+from edge_agent.building.parameters import ZoneModel
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.errors import HistoryError
+from edge_agent.core.times import iso
+from edge_agent.core.window import Window
+from edge_agent.forecasting import forecaster
 from edge_agent.forecasting.drafts import drafts
-from edge_agent.forecasting.features import RECENT_STEPS
+from edge_agent.forecasting.features.builder import RECENT_STEPS
 from edge_agent.forecasting.forecast import QUANTILES, Forecast, horizon_steps
 from edge_agent.forecasting.gather import reach_steps
-from edge_agent.sensing.times import iso
-from edge_agent.sensing.window import Window
-from training.history.tables import write_table
+from edge_agent.forecasting.models.bundle import Bundle
+from edge_agent.forecasting.passengers import flow
+from training.tabular.tables import write_table
 
 CHUNK = 240  # origins
 WRITTEN_TOGETHER = 500  # forecasts

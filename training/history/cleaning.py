@@ -6,20 +6,20 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_agent.errors import HistoryError
-from edge_agent.forecasting.calendar import DAY_S
-from edge_agent.sensing.channels import CHANNELS, SENTINELS
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import DAY_S
+from edge_agent.core.channels import CHANNELS, SENTINELS
+from edge_agent.core.errors import HistoryError
+from edge_agent.core.times import iso
 from edge_agent.sensing.quality import COMPARABLE_S, RULES
-from edge_agent.sensing.times import iso
-from edge_agent.sensing.window import Floats, Ints
 from training.history.account import Account
 from training.history.extract import Block
-from training.history.limits import MOST_YEARS
+from training.tabular.limits import MAX_YEARS
 
 FIRST_DAY, LAST_DAY = 7_305, 43_830  # 1990 and 2090: a stamp outside them comes from an unset clock
 YEAR_DAYS = 366
 UNOBSERVED_S = 7_200  # a longer silence is not time stuck
-LEAST_STUCK = 20  # equal readings in a row; fewer are not worth a closer look
+MIN_STUCK = 20  # equal readings in a row; fewer are not worth a closer look
 COUNTS = ("passengers", "occupancy")  # these may really be 9999
 
 
@@ -39,10 +39,10 @@ def without_strays(blocks: list[Block], account: Account, *, stored: bool) -> li
         if (len(spell) <= 2 and rows < dated_rows / 4) or (len(spell) <= 7 and rows < dated_rows / 100):
             rows_a_day[spell] = 0
     used = np.flatnonzero(rows_a_day) if rows_a_day.any() else used
-    if used[-1] - used[0] > MOST_YEARS * YEAR_DAYS or not rows_a_day.any():
+    if used[-1] - used[0] > MAX_YEARS * YEAR_DAYS or not rows_a_day.any():
         raise HistoryError(
             f"{blocks[0].origin}: the stamps run from {iso(used[0] * DAY_S)} to {iso(used[-1] * DAY_S)}; "
-            f"a history may span {MOST_YEARS} years, so delete the rows with a wrong date"
+            f"a history may span {MAX_YEARS} years, so delete the rows with a wrong date"
         )
     if rows_a_day.sum() == total:
         return blocks
@@ -113,7 +113,7 @@ def _without_spikes_or_stuck(times: Ints, values: Floats, name: str, account: Ac
     leaps = np.flatnonzero((changes > rule.jump) | (changes < -rule.jump)) + 1
     leaps = leaps[(leaps == 1) | (np.abs(levels[leaps] - levels[leaps - 2]) > rule.jump)]  # not the return
     repeats = np.flatnonzero(changes == 0) + 1
-    if not len(leaps) and not (repeats[LEAST_STUCK:] - repeats[:-LEAST_STUCK] == LEAST_STUCK).any():
+    if not len(leaps) and not (repeats[MIN_STUCK:] - repeats[:-MIN_STUCK] == MIN_STUCK).any():
         return values
     values, times, places = values.copy(), times[known], np.flatnonzero(known)
     spikes = leaps[times[leaps] - times[leaps - 1] <= COMPARABLE_S]

@@ -24,7 +24,7 @@ def inspect(
     """Say what a history holds: what was read, converted and dropped."""
     from training.history.load import load_history
     from training.history.summary import canonical_table, summary
-    from training.history.tables import write_table
+    from training.tabular.tables import write_table
 
     history = load_history(
         histories,

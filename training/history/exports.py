@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from edge_agent.errors import HistoryError
-from edge_agent.sensing.channels import CHANNELS
+from edge_agent.core.channels import CHANNELS
+from edge_agent.core.errors import HistoryError
 from training.history.account import Account
 from training.history.extract import Block, extract
-from training.history.headings import check_roles, parse_choices
-from training.history.limits import MOST_BYTES, MOST_ROWS
-from training.history.names import meaning_of
-from training.history.tables import read_table
-from training.history.zones import OtherZoneError, Place
+from training.history.mapping.headings import check_roles, parse_choices
+from training.history.mapping.names import meaning_of
+from training.history.mapping.zones import OtherZoneError, Place
+from training.tabular.limits import MAX_BYTES, MAX_ROWS
+from training.tabular.tables import read_table
 
 ROLES = (*CHANNELS, "time", "date", "zone", "series", "value", "unit")
 
@@ -25,19 +25,17 @@ def read_exports(
 ) -> list[Block]:
     choices = parse_choices(columns)
     check_roles(columns, ROLES)
-    if sum(path.stat().st_size for path in paths if path.is_file()) > MOST_BYTES:
+    if sum(path.stat().st_size for path in paths if path.is_file()) > MAX_BYTES:
         raise HistoryError(
-            f"{paths[-1]}: over the limit of {MOST_BYTES >> 20} MB in all; export a shorter period"
+            f"{paths[-1]}: over the limit of {MAX_BYTES >> 20} MB in all; export a shorter period"
         )
     blocks: list[Block] = []
     others: list[OtherZoneError] = []
     rows, unmet = 0, [choice for choice in choices if choice.text]
     for path in dict.fromkeys(paths):
         table = read_table(path, columns, measured=meaning_of)
-        if (rows := rows + len(table)) > MOST_ROWS:
-            raise HistoryError(
-                f"{path}: over the limit of {MOST_ROWS:,} rows in all; export a shorter period"
-            )
+        if (rows := rows + len(table)) > MAX_ROWS:
+            raise HistoryError(f"{path}: over the limit of {MAX_ROWS:,} rows in all; export a shorter period")
         try:
             found, names = extract(table, timezone, place, account)
         except OtherZoneError as error:

@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from edge_agent.errors import HistoryError
-from edge_agent.forecasting.calendar import DAY_S
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import DAY_S
+from edge_agent.core.errors import HistoryError
 from training.history.account import Account
-from training.history.conversion import read_channel
-from training.history.headings import bare
-from training.history.matching import match_channels
-from training.history.names import meaning_of
-from training.history.table import Table
+from training.history.mapping.conversion import read_channel
+from training.history.mapping.headings import bare
+from training.history.mapping.matching import match_channels
+from training.history.mapping.names import meaning_of
+from training.history.mapping.zones import Place, check_no_second_pass, check_one_series, keep_zone
 from training.history.totals import entries_of_totals
-from training.history.zones import Place, check_no_second_pass, check_one_series, keep_zone
+from training.tabular.table import Table
 
 VALUE_NAMES = ("state", "reading", "val", "presentvalue", "值", "数值", "监测值", "测量值", "数据")
 SERIES_NAMES = (
@@ -25,7 +25,7 @@ SERIES_NAMES = (
     *("tag", "tagname", "series", "name", "sensor", "type", "key", "topic", "measurement"),
     *("指标", "参数", "监测项目", "监测因子", "项目", "类型", "名称", "测点", "测点名称", "点位"),
 )
-MOST_NAMES = 5_000
+MAX_NAMES = 5_000
 
 _Series = dict[str, tuple[Floats, bool]]  # each channel's values, and whether they are running totals
 _Group = tuple[Ints, _Series, set[str]]  # some rows, their values, and the columns that gave them
@@ -110,7 +110,7 @@ def _check_times_of_day(table: Table, seconds: Floats) -> None:
 
 def _long(table: Table, key: str, value: str, zone: str | None, account: Account) -> Iterator[_Group]:
     groups = table.groups(key)
-    matches = match_channels(table, list(groups)[:MOST_NAMES], zone)
+    matches = match_channels(table, list(groups)[:MAX_NAMES], zone)
     for channel, match in matches.items():
         part = table.where(np.asarray(pc.equal(table.texts(key), match.name).to_numpy(), bool))
         yield groups[match.name], {channel: read_channel(part, value, channel, match, account)}, {key, value}
@@ -145,7 +145,7 @@ def _long_columns(table: Table) -> tuple[str, str] | None:
     if chosen := table.chosen("series"):
         return chosen[0], value
     for key in (name for wanted in SERIES_NAMES for name in table.names if bare(name) == wanted):
-        names = pc.unique(table.texts(key)).to_pylist()[:MOST_NAMES]
+        names = pc.unique(table.texts(key)).to_pylist()[:MAX_NAMES]
         if any(map(meaning_of, names)) or any(choice.among(names) for choice in table.choices):
             return key, value
     return None

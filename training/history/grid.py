@@ -5,16 +5,17 @@ from itertools import combinations
 
 import numpy as np
 
-from edge_agent.errors import HistoryError
-from edge_agent.forecasting.calendar import DAY_S
-from edge_agent.sensing.channels import CHANNELS, READ_BACK
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import DAY_S
+from edge_agent.core.channels import CHANNELS, READ_BACK
+from edge_agent.core.errors import HistoryError
+from edge_agent.core.times import iso
+from edge_agent.core.window import Window
 from edge_agent.sensing.parts import MAX_INTERVAL_S
 from edge_agent.sensing.step_lengths import cut_at_steps
-from edge_agent.sensing.times import iso
-from edge_agent.sensing.window import Floats, Ints, Window
 from training.history.account import Account
 from training.history.extract import Block
-from training.history.limits import MOST_STEPS
+from training.tabular.limits import MAX_STEPS
 
 DEFAULT_STEP_S = 300
 ROUND_STEPS_S = np.array(
@@ -72,10 +73,10 @@ def to_grid(blocks: list[Block], step_s: int, account: Account) -> Window:
         raise HistoryError(f"{blocks[0].origin}: no value is usable ({causes}); check the columns and units")
     start = min(firsts) // step_s * step_s
     steps = (max(int(block.times[-1]) for block in blocks) - start) // step_s + 1
-    if steps > MOST_STEPS:
+    if steps > MAX_STEPS:
         raise HistoryError(
             f"{blocks[0].origin}: from {iso(start)} it needs {steps:,} steps of {step_s} s, "
-            f"over the limit of {MOST_STEPS:,}; export a shorter period"
+            f"over the limit of {MAX_STEPS:,}; export a shorter period"
         )
     frame = Window(start, step_s, steps, {})
     series = {}
@@ -107,7 +108,7 @@ def _shared_over_steps(block: Block, step_s: int) -> Block:
     seconds = np.diff(starts, append=starts[-1])
     counts = block.series["passengers"]
     long = (seconds > step_s + step_s // 20) & np.isfinite(counts)
-    if not long.any() or seconds[long].sum() > MOST_STEPS * step_s:
+    if not long.any() or seconds[long].sum() > MAX_STEPS * step_s:
         return Block(block.origin, starts, block.series)
     # Whole steps, so that the first and the last of them are not left with a sliver of a count.
     first, last = starts // step_s * step_s, (starts + seconds) // step_s * step_s
@@ -128,7 +129,7 @@ def _placed(block: Block, step_s: int) -> Block:
     if own is None or own < step_s or (len(block.times) < MIN_ROWS_FOR_A_STEP and own > step_s):
         return block
     times = block.times + step_s // 50
-    if own == step_s or own % step_s or len(times) * (own // step_s) > MOST_STEPS:
+    if own == step_s or own % step_s or len(times) * (own // step_s) > MAX_STEPS:
         return Block(block.origin, times, block.series)
     parts = own // step_s
     times = (times[:, None] + step_s * np.arange(parts)).ravel()

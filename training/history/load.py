@@ -7,18 +7,18 @@ from pathlib import Path
 
 from edge_agent.config import Config, load_config
 from edge_agent.control.settings import ControlSettings
-from edge_agent.errors import ConfigError, HistoryError
-from edge_agent.forecasting.calendar import Calendar, country_calendar
-from edge_agent.sensing.window import Window
+from edge_agent.core.calendar import Calendar, country_calendar
+from edge_agent.core.errors import ConfigError, HistoryError
+from edge_agent.core.window import Window
 from training.history.account import Account
 from training.history.cleaning import cleaned, without_strays
 from training.history.exports import read_exports
 from training.history.extract import Block
 from training.history.grid import choose_step, to_grid
+from training.history.mapping.zones import Place
 from training.history.options import Source
-from training.history.stamps import check_timezone
 from training.history.stored import read_stored
-from training.history.zones import Place
+from training.tabular.stamps import check_timezone
 
 
 @dataclass(frozen=True)

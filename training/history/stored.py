@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from edge_agent.config import Config, InfluxConfig, StationConfig
-from edge_agent.errors import HistoryError
-from edge_agent.links.database import FILE_NAME
-from edge_agent.links.store import read_history
-from edge_agent.sensing.channels import CHANNELS
+from edge_agent.core.channels import CHANNELS
+from edge_agent.core.errors import HistoryError
+from edge_agent.storage.database import FILE_NAME
+from edge_agent.storage.store import read_history
 from training.history.account import Account
 from training.history.extract import Block
-from training.history.limits import MOST_STEPS
 from training.history.options import Source
+from training.tabular.limits import MAX_STEPS
 
 PAGE_ROWS = 10_000
 _PAGE = (
@@ -59,8 +59,8 @@ def _from_influxdb(config: InfluxConfig, station: str, zone: str) -> Block:
     while rows := influx.query(_PAGE, {"station": station, "zone": zone, "since": since * 10**9}):
         pages.append(np.array([[_number(row.get(name)) for name in ("time", *CHANNELS)] for row in rows]))
         since = max(since, int(rows[-1]["time"])) + 1
-        if sum(map(len, pages)) > MOST_STEPS or len(pages) > MOST_STEPS // 100:
-            raise HistoryError(f"{origin}: over the limit of {MOST_STEPS:,} steps; export a shorter period")
+        if sum(map(len, pages)) > MAX_STEPS or len(pages) > MAX_STEPS // 100:
+            raise HistoryError(f"{origin}: over the limit of {MAX_STEPS:,} steps; export a shorter period")
     if not pages:
         raise NothingStoredError(
             f"{origin}: no readings of station {station!r}, zone {zone!r}; "

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from edge_agent.sensing.channels import CHANNELS
-from edge_agent.sensing.times import iso
-from edge_agent.sensing.window import Floats, Window
+from edge_agent.core.arrays import Floats
+from edge_agent.core.channels import CHANNELS
+from edge_agent.core.times import iso
+from edge_agent.core.window import Window
 from training.history.load import History
 
 # Written as 57.0 even when whole; concentrations and counts are written as 940.

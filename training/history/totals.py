@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
+from edge_agent.core.arrays import Floats, Ints
 from edge_agent.sensing.counters import RunningTotal, Total
-from edge_agent.sensing.window import Floats, Ints
 from training.history.account import Account
 
 

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from edge_agent.schema import Strict
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.schema import Strict
 
-MOST_FITTED = 1_500
+MAX_FITTED = 1_500
 
 
 class Arima(Strict):
@@ -19,7 +19,7 @@ class Arima(Strict):
     parameters: tuple[float, ...] = ()
 
     def fit(self, values: Floats) -> Self:
-        values = values[-MOST_FITTED:]
+        values = values[-MAX_FITTED:]
         scaled = self.model_copy(update={"mean": np.nanmean(values), "scale": np.nanstd(values) or 1.0})
         with warnings.catch_warnings(record=True):  # statsmodels' notes on its starting values
             parameters = scaled._state_space(values).fit(disp=False, return_params=True)

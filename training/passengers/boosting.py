@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import lightgbm
 import numpy as np
 
-from edge_agent.sensing.window import Floats
+from edge_agent.core.arrays import Floats
 
 # One thread is quickest on tables this small.
 REPEATABLE = {"seed": 0, "deterministic": True, "force_col_wise": True, "num_threads": 1, "verbose": -1}

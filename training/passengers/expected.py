@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 from edge_agent.config import load_config
-from edge_agent.errors import HistoryError, UserError
-from edge_agent.forecasting.calendar import DAY_S, Calendar
-from edge_agent.forecasting.expected import name_key, read_expected
-from edge_agent.sensing.times import iso
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import DAY_S, Calendar
+from edge_agent.core.errors import HistoryError, UserError
+from edge_agent.core.times import iso
+from edge_agent.forecasting.passengers.expected import name_key, read_expected
 from training.history.load import zone_of
-from training.history.tables import write_table
 from training.passengers.flow.counts import load_counts
 from training.passengers.inputs import site_facts
 from training.passengers.saved import replacing
+from training.tabular.tables import write_table
 
 STEP_S = 300
 DAY_STEPS = DAY_S // STEP_S
-MOST_DAYS = 92
+MAX_DAYS = 92
 USUAL_DAYS = 56
 
 
@@ -42,11 +42,9 @@ class Place:
 
     @staticmethod
     def days(first: int, last: int) -> Ints:
-        if not 0 <= last - first < MOST_DAYS:
+        if not 0 <= last - first < MAX_DAYS:
             span = " to ".join(iso(day * DAY_S)[:10] for day in (first, last))
-            raise UserError(
-                f"the dates run from {span}; they must run forward, over at most {MOST_DAYS} days"
-            )
+            raise UserError(f"the dates run from {span}; they must run forward, over at most {MAX_DAYS} days")
         return np.arange(first, last + 1)
 
     def steps(self, first: int, last: int) -> tuple[Ints, Ints]:
@@ -104,7 +102,7 @@ class Place:
             raise HistoryError(f"{path}: has no rows for zone {self.zone!r}; give that zone's file")
         start = int(min(times[0], crowds.starts[0] // STEP_S * STEP_S))
         grid = np.arange(start, int(max(times[-1], crowds.starts[-1])) + 3_600, STEP_S)
-        if len(grid) > 2 * MOST_DAYS * DAY_STEPS:
+        if len(grid) > 2 * MAX_DAYS * DAY_STEPS:
             raise HistoryError(f"{path}: lies months from the other dates; remove its old rows")
         total = np.nan_to_num(expected.on_grid(self.zone, start, STEP_S, len(grid)))
         total[(times - start) // STEP_S] += entries

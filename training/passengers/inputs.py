@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from edge_agent.config import load_config
-from edge_agent.errors import HistoryError
-from edge_agent.forecasting.calendar import EPOCH, Calendar, country_calendar
-from edge_agent.sensing.window import Floats, Ints
-from training.history.headings import bracketed, check_roles, squashed
-from training.history.stamps import check_timezone
-from training.history.tables import Table, read_table
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import EPOCH, Calendar, country_calendar
+from edge_agent.core.errors import HistoryError
+from training.history.mapping.headings import bracketed, check_roles, squashed
+from training.tabular.stamps import check_timezone
+from training.tabular.tables import Table, read_table
 
 Units = dict[str, tuple[float, float]]  # spellings parted by |, with a scale and an offset
 
-MOST_PASSENGERS = 1e10
+MAX_PASSENGERS = 1e10
 ROLES = (
     *(
         "time",
@@ -73,12 +73,12 @@ def site_facts(
     return check_timezone(timezone) if timezone else None, country.upper() if country else None
 
 
-def amounts(table: Table, name: str, most: float = MOST_PASSENGERS) -> Floats:
+def amounts(table: Table, name: str, most: float = MAX_PASSENGERS) -> Floats:
     """A column of numbers from 0 to `most`, NaN where empty."""
     return within(table, name, table.numbers(name), most)
 
 
-def within(table: Table, name: str, values: Floats, most: float = MOST_PASSENGERS) -> Floats:
+def within(table: Table, name: str, values: Floats, most: float = MAX_PASSENGERS) -> Floats:
     if (wrong := (values < 0) | (values > most)).any():
         why = f"is not from 0 to {most:,.0f}; correct it or leave the cell empty"
         raise table.fault(int(wrong.argmax()), name, why)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from edge_agent.errors import UserError
+from edge_agent.core.errors import UserError
 
 ModelOut = Annotated[Path, typer.Option("--out", metavar="MODEL", help="The model file to write (JSON).")]
 ModelIn = Annotated[Path, typer.Option("--model", metavar="MODEL", help="A model file that fit wrote.")]

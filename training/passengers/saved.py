@@ -10,12 +10,12 @@ from typing import ClassVar, Self
 import numpy as np
 from pydantic import ValidationError
 
-from edge_agent.errors import BundleError
-from edge_agent.schema import Strict, explain
-from edge_agent.sensing.window import Floats
+from edge_agent.core.arrays import Floats
+from edge_agent.core.errors import BundleError
+from edge_agent.core.schema import Strict, explain
 
 FORMAT = 1
-MOST_BYTES = 200_000_000
+MAX_BYTES = 200_000_000
 Gappy = list[float | None]  # JSON has no NaN
 
 
@@ -52,7 +52,7 @@ class SavedModel(Strict):
     @classmethod
     def load(cls, path: Path) -> Self:
         remedy = f"make one with edge-train {cls.KIND} fit"
-        if path.stat().st_size > MOST_BYTES:
+        if path.stat().st_size > MAX_BYTES:
             raise BundleError(f"{path}: is too large for a model; {remedy}")
         try:
             content = json.loads(path.read_bytes())

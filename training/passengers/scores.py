@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from edge_agent.sensing.window import Floats
+from edge_agent.core.arrays import Floats
 
 
 def errors(actual: Floats, forecast: Floats) -> dict[str, float]:

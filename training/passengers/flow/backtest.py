@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from edge_agent.errors import HistoryError
-from edge_agent.sensing.times import iso
+from edge_agent.core.errors import HistoryError
+from edge_agent.core.times import iso
 from training.passengers.flow.choices import Method
 from training.passengers.flow.counts import Counts
 from training.passengers.flow.methods import FEWEST_COUNTS, Fitted, fit_series

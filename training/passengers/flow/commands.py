@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edge_agent.errors import UserError
+from edge_agent.core.errors import UserError
 from edge_agent.program import new_app
 from training.history.options import ConfigFile, Country, Timezone, Zone
 from training.passengers.flow.choices import Method
@@ -22,7 +22,7 @@ from training.passengers.options import (
 app = new_app("Forecast the next steps of passenger counts.")
 
 PAPER_TEST_STEPS = 140
-MOST_STEPS = 1_000
+MAX_STEPS = 1_000
 CountsFile = Annotated[
     Path | None,
     typer.Argument(metavar="[COUNTS.csv]", help="A time column, and a column of counts for each series."),
@@ -65,16 +65,16 @@ def fit(
 def predict(
     model: ModelIn,
     file: CountsFile = None,
-    steps: Annotated[int, typer.Option(min=1, max=MOST_STEPS, help="How many steps to forecast.")] = 1,
+    steps: Annotated[int, typer.Option(min=1, max=MAX_STEPS, help="How many steps to forecast.")] = 1,
     out: TableOut = None,
     config: ConfigFile = None,
     zone: Zone = None,
     columns: Columns = None,
 ) -> None:
     """Forecast the steps after the last count, the model's own or a newer file's."""
-    from training.history.tables import write_table
     from training.passengers.flow.counts import load_counts
     from training.passengers.flow.model import FlowModel
+    from training.tabular.tables import write_table
 
     check_outputs([file, model, config], out)
     saved, newer = FlowModel.load(model), None
@@ -91,7 +91,7 @@ def backtest(
     report: Report = None,
     method: Chosen = Method.DEFAULT,
     steps: Annotated[
-        int | None, typer.Option(min=1, max=MOST_STEPS, help="Steps ahead: 1, or 140 with --recursive.")
+        int | None, typer.Option(min=1, max=MAX_STEPS, help="Steps ahead: 1, or 140 with --recursive.")
     ] = None,
     recursive: Annotated[
         bool, typer.Option("--recursive", help="Make one forecast of --steps steps, as the paper does.")
@@ -105,11 +105,11 @@ def backtest(
     columns: Columns = None,
 ) -> None:
     """Forecast each count from --from on with only the counts before it, and print the errors."""
-    from training.history.stamps import parse_moment
-    from training.history.tables import write_table
     from training.passengers.flow import backtest as trials
     from training.passengers.flow.counts import load_counts
     from training.passengers.scores import show
+    from training.tabular.stamps import parse_moment
+    from training.tabular.tables import write_table
 
     check_outputs([file, config], out, report=report)
     _check_neighbours(Method.PAPER if report else method, k, d)

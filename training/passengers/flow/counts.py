@@ -9,16 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from edge_agent.config import load_config
-from edge_agent.errors import HistoryError
-from edge_agent.forecasting.calendar import DAY_S, Calendar
-from edge_agent.forecasting.expected import name_key
-from edge_agent.sensing.channels import AIR
-from edge_agent.sensing.window import Floats, Ints, Window
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import DAY_S, Calendar
+from edge_agent.core.channels import AIR
+from edge_agent.core.errors import HistoryError
+from edge_agent.core.window import Window
+from edge_agent.forecasting.passengers.expected import name_key
 from training.history.load import load_stored, zone_of
-from training.history.tables import Table
 from training.passengers.inputs import PASSENGER_NAMES, amounts, open_table, placed, site_facts, warn
+from training.tabular.tables import Table
 
-MOST_CELLS = 20_000_000
+MAX_CELLS = 20_000_000
 SERIES_NAMES = ("station", "zone", "station name", "stop", "车站", "站点", "站名")
 
 
@@ -141,7 +142,7 @@ def _grid(table: Table, times: Ints, series: int) -> tuple[int, int, int]:
         why = f"is not on the {step_s}-second steps of the other rows; add the counts up into equal steps"
         raise table.fault(int(stray.argmax()), column, why)
     steps = (int(distinct[-1]) - start) // step_s + 1
-    if steps * series > MOST_CELLS:
-        why = f"{series:,} series of {steps:,} steps are over {MOST_CELLS:,} counts"
+    if steps * series > MAX_CELLS:
+        why = f"{series:,} series of {steps:,} steps are over {MAX_CELLS:,} counts"
         raise HistoryError(f"{table.path}: {why}; check the first and last times, or split the file")
     return start, step_s, steps

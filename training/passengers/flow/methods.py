@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from edge_agent.errors import HistoryError
-from edge_agent.forecasting.calendar import Calendar
-from edge_agent.forecasting.flow import forecast_flow
-from edge_agent.schema import Strict
-from edge_agent.sensing.window import Floats, Ints, Window
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.errors import HistoryError
+from edge_agent.core.schema import Strict
+from edge_agent.core.window import Window
+from edge_agent.forecasting.passengers.flow import forecast_flow
 from training.passengers.arima import Arima
 from training.passengers.flow.choices import Method
 from training.passengers.flow.counts import Counts

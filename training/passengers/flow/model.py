@@ -5,13 +5,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from edge_agent.errors import HistoryError
-from edge_agent.forecasting.calendar import DAY_S, Calendar
-from edge_agent.forecasting.flow import MOST_HISTORY_STEPS
-from edge_agent.sensing.times import iso
-from edge_agent.sensing.window import Ints, Window
+from edge_agent.core.arrays import Ints
+from edge_agent.core.calendar import DAY_S, Calendar
+from edge_agent.core.errors import HistoryError
+from edge_agent.core.times import iso
+from edge_agent.core.window import Window
+from edge_agent.forecasting.passengers.flow import MAX_HISTORY_STEPS
 from training.passengers.flow.choices import Method
-from training.passengers.flow.counts import MOST_CELLS, Counts
+from training.passengers.flow.counts import MAX_CELLS, Counts
 from training.passengers.flow.methods import Fitted, fit_series
 from training.passengers.saved import Gappy, SavedModel, from_gappy, to_gappy
 
@@ -30,7 +31,7 @@ class FlowModel(SavedModel):
 
     @classmethod
     def fit(cls, counts: Counts, method: Method, k: int | None = None, d: int | None = None) -> Self:
-        window, kept = counts.window, counts.window.tail(MOST_HISTORY_STEPS)
+        window, kept = counts.window, counts.window.tail(MAX_HISTORY_STEPS)
         names = [name for name in window.series if kept.has(name)]
         return cls(
             timezone=counts.calendar.timezone,
@@ -73,7 +74,7 @@ class FlowModel(SavedModel):
             why = f"the model has no series {name!r}"
         elif window.step_s != self.step_s or (window.start - self.start) % self.step_s:
             why = f"the times are not on the model's {self.step_s}-second steps from {iso(self.start)}"
-        elif window.end - self.start > MOST_CELLS * self.step_s:
+        elif window.end - self.start > MAX_CELLS * self.step_s:
             why = "the counts end too long after the model's"
         if why:
             raise HistoryError(f"{newer.origin}: {why}; fit a model on this file")

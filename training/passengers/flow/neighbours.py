@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from edge_agent.forecasting import fuzzy_knn
-from edge_agent.schema import Strict
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.schema import Strict
+from edge_agent.forecasting.passengers import fuzzy_knn
 
-MOST_K, MOST_D = 20, 10
-MOST_VALIDATED = 140  # the length of the paper's test
-MOST_REMEMBERED = 4_000  # counts in which neighbours are sought
+MAX_K, MAX_D = 20, 10
+MAX_VALIDATED = 140  # the length of the paper's test
+MAX_REMEMBERED = 4_000  # counts in which neighbours are sought
 
 
 def plain_next_counts(counts: Floats, d: int, ks: Ints) -> Floats:
@@ -41,7 +41,7 @@ class Neighbours(Strict):
         for row, origin in enumerate(origins):
             history = counts[:origin]
             for step in range(steps):
-                history = history[-MOST_REMEMBERED:]
+                history = history[-MAX_REMEMBERED:]
                 history = np.append(history, rule(history, self.d, ks))
                 paths[row, step] = history[-1]
         return paths
@@ -51,10 +51,10 @@ def search(counts: Floats, fuzzy: bool, k: int | None = None, d: int | None = No
     """The k and d, of those not given, that best forecast the end of `counts` one step ahead."""
     if k and d:
         return Neighbours(fuzzy=fuzzy, k=k, d=d)
-    ks = np.array([k]) if k else np.arange(1, MOST_K + 1)
-    ds = [d] if d else range(1, MOST_D + 1)
-    first = len(counts) - min(MOST_VALIDATED, len(counts) // 4)
-    pasts = [counts[:origin][-MOST_REMEMBERED:] for origin in range(first, len(counts))]
+    ks = np.array([k]) if k else np.arange(1, MAX_K + 1)
+    ds = [d] if d else range(1, MAX_D + 1)
+    first = len(counts) - min(MAX_VALIDATED, len(counts) // 4)
+    pasts = [counts[:origin][-MAX_REMEMBERED:] for origin in range(first, len(counts))]
     forecasts = np.array([[_rule(fuzzy)(past, depth, ks) for past in pasts] for depth in ds])
     rmse = np.sqrt(((forecasts - counts[first:, None]) ** 2).mean(axis=1))
     best_d, best_k = np.unravel_index(rmse.argmin(), rmse.shape)

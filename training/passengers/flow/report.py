@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from edge_agent.forecasting.fuzzy_knn import CLASSES, rate_classes
-from edge_agent.sensing.times import iso
-from edge_agent.sensing.window import Floats
+from edge_agent.core.arrays import Floats
+from edge_agent.core.times import iso
+from edge_agent.forecasting.passengers.fuzzy_knn import CLASSES, rate_classes
 from training.evaluation.report import Section, new_figure, write_report
 from training.passengers.flow.backtest import Result, Trial, mean_errors
 from training.passengers.flow.choices import Method
 from training.passengers.flow.counts import Counts
-from training.passengers.flow.neighbours import MOST_D, MOST_K, MOST_VALIDATED, Neighbours
+from training.passengers.flow.neighbours import MAX_D, MAX_K, MAX_VALIDATED, Neighbours
 
-MOST_PLOTTED_SERIES = 8
-MOST_PLOTTED_STEPS = 180
+MAX_PLOTTED_SERIES = 8
+MAX_PLOTTED_STEPS = 180
 METHODS = (
     "default is the daemon's forecast, paper is the published fuzzy k-NN, knn is plain k-NN, "
     "arima is ARIMA(2, 0, 2), and persistence repeats the last count."
@@ -41,10 +41,10 @@ def report(path: Path, counts: Counts, trial: Trial, chosen: Method, results: di
     sections = [
         Section("Errors", METHODS, table=summary),
         Section("WAPE % by series", table=by_series),
-        *(_curves(name, counts, results) for name in names[:MOST_PLOTTED_SERIES]),
+        *(_curves(name, counts, results) for name in names[:MAX_PLOTTED_SERIES]),
         Section(
             f"Inside fuzzy k-NN: {names[0]}",
-            f"Left, the search on up to {MOST_VALIDATED} counts before the test span. Right, how often each "
+            f"Left, the search on up to {MAX_VALIDATED} counts before the test span. Right, how often each "
             "class of change followed each other: 1 is the steepest fall and 8 the steepest rise.",
             _inside(fuzzy[names[0]], counts.window.between(0, trial.start)[names[0]]),
         ),
@@ -57,7 +57,7 @@ def _curves(name: str, counts: Counts, results: dict[Method, Result]) -> Section
     figure = new_figure()
     axes = figure.subplots()
     for method, result in results.items():
-        rows = result.rows[result.rows["series"] == name].head(MOST_PLOTTED_STEPS)
+        rows = result.rows[result.rows["series"] == name].head(MAX_PLOTTED_STEPS)
         if method is not Method.PERSISTENCE:
             axes.plot(rows["forecast"].to_numpy(), linewidth=1, label=method, zorder=3 - len(axes.lines) / 10)
     axes.plot(rows["actual"].to_numpy(), "k.", markersize=4, label="counted", zorder=4)
@@ -73,10 +73,10 @@ def _inside(rule: Neighbours, counts: Floats) -> Figure:
     figure = new_figure(3.6)
     search, follows = figure.subplots(1, 2, width_ratios=(3, 2))
     if rule.searched:
-        image = search.pcolormesh(np.arange(1, MOST_K + 1), np.arange(1, MOST_D + 1), np.array(rule.searched))
+        image = search.pcolormesh(np.arange(1, MAX_K + 1), np.arange(1, MAX_D + 1), np.array(rule.searched))
         figure.colorbar(image, ax=search, label="RMSE")
     search.plot(rule.k, rule.d, "r*", markersize=12)
-    search.set(xlabel="k", ylabel="d", xticks=range(2, MOST_K + 1, 2), title=f"k = {rule.k}, d = {rule.d}")
+    search.set(xlabel="k", ylabel="d", xticks=range(2, MAX_K + 1, 2), title=f"k = {rule.k}, d = {rule.d}")
     changes = np.diff(counts[~np.isnan(counts)])
     classes = rate_classes(changes / (np.abs(changes).max() or 1))
     pairs = np.zeros((CLASSES, CLASSES), int)

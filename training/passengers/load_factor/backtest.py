@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import cohen_kappa_score
 
-from edge_agent.errors import HistoryError
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.errors import HistoryError
 from training.passengers.load_factor.choices import Method
 from training.passengers.load_factor.class_values import CLASS_VALUES, ROUNDING, TOLERANCE
 from training.passengers.load_factor.default import Default

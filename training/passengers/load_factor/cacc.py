@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
 
-MOST_INTERVALS = 32  # on thousands of distinct values the score keeps rising on noise alone
+MAX_INTERVALS = 32  # on thousands of distinct values the score keeps rising on noise alone
 TIE = 1e-12
 
 
@@ -28,7 +28,7 @@ def cacc_steps(values: Floats, labels: Ints) -> list[tuple[float, float]]:
         return np.asarray((inside**2 / totals).sum(axis=1) / inside.sum(axis=1))
 
     edges, steps, reached = np.array([0, len(counts)]), [], 0.0
-    while len(edges) <= MOST_INTERVALS and (free := np.setdiff1d(np.arange(1, len(counts)), edges)).size:
+    while len(edges) <= MAX_INTERVALS and (free := np.setdiff1d(np.arange(1, len(counts)), edges)).size:
         after = np.searchsorted(edges, free)
         start, end = edges[after - 1], edges[after]
         sums = fit(edges[:-1], edges[1:]).sum() - fit(start, end) + fit(start, free) + fit(free, end)

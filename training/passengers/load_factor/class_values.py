@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edge_agent.sensing.window import Floats
+from edge_agent.core.arrays import Floats
 
 TOLERANCE = 0.1
 SHORTEST_OVERLAP = 0.01  # or two intervals that barely touch would be infinitely dense

@@ -50,12 +50,12 @@ def fit(
     columns: Columns = None,
 ) -> None:
     """Fit a model to trains whose load factor is known."""
-    from training.history.tables import write_table
     from training.passengers.inputs import open_table
     from training.passengers.load_factor.decision_table import decision_table
     from training.passengers.load_factor.model import LoadFactorModel
     from training.passengers.load_factor.paper import Published
     from training.passengers.load_factor.trains import read_known
+    from training.tabular.tables import write_table
 
     check_outputs([file], out, decisions)
     _, trains, loads = read_known(open_table(file, columns))
@@ -72,10 +72,10 @@ def fit(
 @app.command()
 def predict(file: TrainsFile, model: ModelIn, out: TableOut = None, columns: Columns = None) -> None:
     """Add predicted_load_factor to a timetable."""
-    from training.history.tables import write_table
     from training.passengers.inputs import open_table
     from training.passengers.load_factor.model import LoadFactorModel
     from training.passengers.load_factor.trains import read_attributes, with_predictions
+    from training.tabular.tables import write_table
 
     check_outputs([file, model], out)
     saved, table = LoadFactorModel.load(model), open_table(file, columns)
@@ -92,12 +92,12 @@ def backtest(
     columns: Columns = None,
 ) -> None:
     """Predict each train by a model that never saw it, and print the errors."""
-    from training.history.tables import write_table
     from training.passengers.inputs import open_table
     from training.passengers.load_factor import backtest as trials
     from training.passengers.load_factor.model import PREDICTED
     from training.passengers.load_factor.trains import read_known, train_numbers, with_predictions
     from training.passengers.scores import show
+    from training.tabular.tables import write_table
 
     check_outputs([file], out, report=report)
     table, trains, loads = read_known(open_table(file, columns))

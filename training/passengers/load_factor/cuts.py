@@ -8,18 +8,18 @@ from scipy.special import chdtri
 from sklearn.cluster import SpectralClustering
 from sklearn.tree import DecisionTreeClassifier
 
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
 from training.passengers.load_factor.cacc import cacc_cuts, class_counts
 
-MOST_CLUSTERED = 500  # spectral clustering takes cubic time, and evenly spaced ranks keep the shape
+MAX_CLUSTERED = 500  # spectral clustering takes cubic time, and evenly spaced ranks keep the shape
 NEIGHBOURHOOD = 0.1
-MOST_MERGED = 200
+MAX_MERGED = 200
 FEWEST_IN_INTERVAL = 30  # as Yang and Webb set it for weighted proportional intervals
 
 
 def spectral_labels(loads: Floats, classes: int) -> Ints:
     """The affinity is scaled to each train's neighbours: a fixed width spends its clusters on the tail."""
-    ranks = np.linspace(0, len(loads) - 1, min(len(loads), MOST_CLUSTERED)).round().astype(int)
+    ranks = np.linspace(0, len(loads) - 1, min(len(loads), MAX_CLUSTERED)).round().astype(int)
     sample = np.sort(loads)[ranks]
     if len(np.unique(sample)) <= classes:
         labels = np.unique(sample, return_inverse=True)[1]
@@ -87,7 +87,7 @@ def _merged(
     values: Floats, labels: Ints, differ: Callable[[Floats], Floats], enough: Callable[[Floats], bool]
 ) -> Floats:
     cuts, counts = class_counts(values, labels)
-    starts = np.arange(0, len(counts), -(-len(counts) // MOST_MERGED))
+    starts = np.arange(0, len(counts), -(-len(counts) // MAX_MERGED))
     cuts, counts = cuts[starts[1:] - 1], np.add.reduceat(counts, starts)
     while cuts.size and not enough(differences := differ(counts)):
         least = differences.argmin()

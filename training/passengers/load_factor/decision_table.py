@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from edge_agent.sensing.window import Floats
+from edge_agent.core.arrays import Floats
 from training.passengers.load_factor.class_values import PUBLISHED
 from training.passengers.load_factor.paper import Published
 

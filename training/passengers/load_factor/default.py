@@ -8,14 +8,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from edge_agent.schema import Strict
-from edge_agent.sensing.window import Floats
+from edge_agent.core.arrays import Floats
+from edge_agent.core.schema import Strict
 from training.passengers.boosting import grow_trees, open_trees, predict_trees
 from training.passengers.load_factor.process import Process
 from training.passengers.load_factor.trains import CLOCKS, type_keys
 
 DAY_STARTS_H = 3  # a train at 00:30 is the evening's last
-MOST_MARKED_TYPES = 50
+MAX_MARKED_TYPES = 50
 PROCESS_SHARE = 0.6
 SHARP = {"peak_time": 2.0, "towards_busier": 0.0}
 ROUNDS = 400
@@ -44,7 +44,7 @@ class Scaling(Strict):
 
     def for_trees(self, points: Floats) -> Floats:
         numbers, means = points[:, 0].astype(int), list(self.types.values())
-        marks = numbers[:, None] == np.arange(min(len(means), MOST_MARKED_TYPES))
+        marks = numbers[:, None] == np.arange(min(len(means), MAX_MARKED_TYPES))
         return np.column_stack([points[:, 1:], np.array([*means, np.mean(means)])[numbers], marks])
 
 

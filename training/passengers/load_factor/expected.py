@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.errors import HistoryError
-from edge_agent.forecasting.calendar import DAY_S
-from edge_agent.forecasting.expected import name_key
-from edge_agent.sensing.window import Floats, Ints
-from training.history.tables import Table
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import DAY_S
+from edge_agent.core.errors import HistoryError
+from edge_agent.forecasting.passengers.expected import name_key
 from training.passengers.expected import STEP_S, Place
 from training.passengers.inputs import amounts, parse_day
 from training.passengers.load_factor.choices import Days
 from training.passengers.load_factor.trains import ATTRIBUTES, LOAD_FACTOR_NAMES, read_load_factors
+from training.tabular.tables import Table
 
-MOST_SEATS = 10_000
+MAX_SEATS = 10_000
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _passengers(table: Table, service: Service) -> Floats:
         )
     passengers = _filled(table, name, read_load_factors(table, name))
     for names, most, usual in (
-        (("seats", "capacity", "定员", "座位数"), MOST_SEATS, service.seats),
+        (("seats", "capacity", "定员", "座位数"), MAX_SEATS, service.seats),
         (("boarding_share",), 1, service.share),
     ):
         column = table.find(*names)

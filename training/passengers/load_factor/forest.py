@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 from scipy.special import xlogy
 
-from edge_agent.schema import Strict
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.schema import Strict
 
 TREES = 101
 LEAF = -1

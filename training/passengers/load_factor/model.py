@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from edge_agent.errors import HistoryError
-from edge_agent.sensing.window import Floats
+from edge_agent.core.arrays import Floats
+from edge_agent.core.errors import HistoryError
 from training.passengers.inputs import warn
 from training.passengers.load_factor.choices import CLASSES, Method
 from training.passengers.load_factor.default import Default

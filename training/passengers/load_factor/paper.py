@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC
 
-from edge_agent.schema import Strict
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.schema import Strict
 from training.passengers.load_factor import cuts
 from training.passengers.load_factor.cacc import cacc_cuts
 from training.passengers.load_factor.choices import Method
@@ -28,7 +28,7 @@ CUTS_BY = {
     Method.CHIMERGE: cuts.chimerge_cuts,
     Method.HELLINGER: cuts.hellinger_cuts,
 }
-MOST_SVM_TRAINS = 5_000
+MAX_SVM_TRAINS = 5_000
 
 
 class Coding(Strict):
@@ -86,7 +86,7 @@ class Published(Strict):
             coding.codes(trains),
             [loads[labels == label] for label in range(len(class_cuts) + 1)],
         )
-        every = -(-len(codes) // MOST_SVM_TRAINS)
+        every = -(-len(codes) // MAX_SVM_TRAINS)
         return cls(
             class_cuts=class_cuts.tolist(),
             class_values={name: [value(group) for group in members] for name, value in CLASS_VALUES.items()},

@@ -11,10 +11,10 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from edge_agent.schema import Strict
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.schema import Strict
 
-MOST_TUNED, MOST_KEPT = 400, 3_000  # trains; the work is cubic in them
+MAX_TUNED, MAX_KEPT = 400, 3_000  # trains; the work is cubic in them
 ITERATIONS = 20
 PRIOR_STRENGTH = 0.05
 BATCH = 500
@@ -33,7 +33,7 @@ class Process(Strict):
         """`sharp` is the second kernel's starting log weight on each input."""
         mean, spread = float(target.mean()), float(target.std()) or 1.0
         prior = np.concatenate([[0], np.full(points.shape[1], -2.0), [-1], sharp, [-3]])
-        tuned, kept = _sample(len(target), MOST_TUNED), _sample(len(target), MOST_KEPT)
+        tuned, kept = _sample(len(target), MAX_TUNED), _sample(len(target), MAX_KEPT)
         data = _squared_gaps(points[tuned]), (target[tuned] - mean) / spread, prior
         bounds = [(-9, 7)] * len(prior)
         found = minimize(

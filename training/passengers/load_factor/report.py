@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from edge_agent.sensing.window import Floats
+from edge_agent.core.arrays import Floats
 from training.evaluation.report import Section, new_figure, write_report
 from training.passengers.load_factor.backtest import CONSTANT, FOLDS, IN_POINTS, scores, summary, vote_scores
 from training.passengers.load_factor.choices import Method
@@ -14,8 +14,8 @@ from training.passengers.load_factor.decision_table import class_table, cut_tabl
 from training.passengers.load_factor.model import PREDICTED
 from training.passengers.load_factor.paper import CLASSES_BY, CUTS_BY, Published
 
-MOST_TYPES = 30
-MOST_PLOTTED = 2_000
+MAX_TYPES = 30
+MAX_PLOTTED = 2_000
 COMPARISONS = (
     (
         "Errors",
@@ -74,7 +74,7 @@ def report(
 
 def _by_type(trains: pd.DataFrame, results: dict[str, pd.DataFrame]) -> pd.DataFrame:
     rows = []
-    for name, count in trains["type"].value_counts().head(MOST_TYPES).items():
+    for name, count in trains["type"].value_counts().head(MAX_TYPES).items():
         row: dict[str, object] = {"type": name, "trains": count}
         among = (trains["type"] == name).to_numpy()
         for method in (Method.DEFAULT, Method.PAPER):
@@ -86,7 +86,7 @@ def _by_type(trains: pd.DataFrame, results: dict[str, pd.DataFrame]) -> pd.DataF
 def _scatter(results: dict[str, pd.DataFrame]) -> Figure:
     figure = new_figure(3.8)
     for axes, method in zip(figure.subplots(1, 2, sharey=True), (Method.DEFAULT, Method.PAPER), strict=True):
-        rows = results[method][:: -(-len(results[method]) // MOST_PLOTTED)]
+        rows = results[method][:: -(-len(results[method]) // MAX_PLOTTED)]
         top = max(rows["actual"].max(), TOLERANCE) * 1.05
         axes.fill_between([0, top], [-TOLERANCE, top - TOLERANCE], [TOLERANCE, top + TOLERANCE], color="0.9")
         axes.plot(rows["actual"], rows[PREDICTED], ".", markersize=4, alpha=0.6)

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from edge_agent.errors import HistoryError
-from edge_agent.forecasting.expected import name_key
-from edge_agent.sensing.window import Floats, Ints
-from training.history.tables import Table
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.errors import HistoryError
+from edge_agent.forecasting.passengers.expected import name_key
 from training.passengers.inputs import Units, measured, within
+from training.tabular.tables import Table
 
 ATTRIBUTES = {
     "type": ("train type", "line", "route", "列车类型", "车型", "线路"),
@@ -26,14 +26,14 @@ UNITS: dict[str, Units] = {
 }
 LOAD_FACTOR_NAMES = ("occupancy rate", "客座率", "上座率")
 HIGHEST_LOAD_FACTOR = 5
-MOST_TRAINS = 100_000
+MAX_TRAINS = 100_000
 
 
 def read_attributes(table: Table) -> pd.DataFrame:
     """The type as text, clock times in hours, and the rest as numbers; NaN where a cell is empty."""
-    if len(table) > MOST_TRAINS:
+    if len(table) > MAX_TRAINS:
         raise HistoryError(
-            f"{table.path}: has over {MOST_TRAINS:,} trains; average each train's days into a row"
+            f"{table.path}: has over {MAX_TRAINS:,} trains; average each train's days into a row"
         )
     names = {role: table.find(role, *aliases) for role, aliases in ATTRIBUTES.items()}
     trains = pd.DataFrame({role: _column(table, role, name) for role, name in names.items() if name})

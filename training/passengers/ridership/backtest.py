@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from edge_agent.errors import HistoryError
-from edge_agent.sensing.window import Floats, Ints
-from training.passengers.ridership.choices import MOST_DAYS_AHEAD, Method
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.errors import HistoryError
+from training.passengers.ridership.choices import MAX_DAYS_AHEAD, Method
 from training.passengers.ridership.daily import as_dates
 from training.passengers.ridership.model import RidershipModel
 from training.passengers.scores import errors
@@ -68,9 +68,9 @@ def summary(trial: Trial, results: dict[Method, Result]) -> pd.DataFrame:
 
 def mape_by_lead(trial: Trial, result: Result) -> list[float]:
     """From 1 to 14 days ahead, for forecasts made on each day of the span."""
-    paths = result.model.paths(trial.daily, trial.days, MOST_DAYS_AHEAD)
+    paths = result.model.paths(trial.daily, trial.days, MAX_DAYS_AHEAD)
     counted = trial.daily["passengers"].loc[: trial.last]
     return [
         errors(counted.reindex(trial.days + lead).to_numpy(), paths[:, lead])["MAPE %"]
-        for lead in np.arange(MOST_DAYS_AHEAD)
+        for lead in np.arange(MAX_DAYS_AHEAD)
     ]

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-MOST_DAYS_AHEAD = 14
+MAX_DAYS_AHEAD = 14
 
 
 class Method(StrEnum):

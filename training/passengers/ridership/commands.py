@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edge_agent.errors import UserError
+from edge_agent.core.errors import UserError
 from edge_agent.program import new_app
 from training.history.options import ConfigFile, Country, Timezone, Zone
 from training.passengers.options import (
@@ -20,7 +20,7 @@ from training.passengers.options import (
     Usual,
     check_outputs,
 )
-from training.passengers.ridership.choices import MOST_DAYS_AHEAD, Method
+from training.passengers.ridership.choices import MAX_DAYS_AHEAD, Method
 
 app = new_app("Forecast daily ridership, with holidays and weather.")
 
@@ -58,14 +58,14 @@ def predict(
     file: Annotated[
         Path | None, typer.Argument(metavar="[DAILY.csv]", help="Newer counts, and the weather to come.")
     ] = None,
-    days: Annotated[int, typer.Option(min=1, max=MOST_DAYS_AHEAD, help="How many days.")] = MOST_DAYS_AHEAD,
+    days: Annotated[int, typer.Option(min=1, max=MAX_DAYS_AHEAD, help="How many days.")] = MAX_DAYS_AHEAD,
     out: TableOut = None,
     columns: Columns = None,
 ) -> None:
     """Forecast the days after the last count, the model's own or a newer file's."""
-    from training.history.tables import write_table
     from training.passengers.ridership.daily import load_daily
     from training.passengers.ridership.model import RidershipModel
+    from training.tabular.tables import write_table
 
     check_outputs([file, model], out)
     saved = RidershipModel.load(model)
@@ -80,7 +80,7 @@ def backtest(
     out: BacktestOut = None,
     report: Report = None,
     method: Chosen = Method.DEFAULT,
-    days: Annotated[int, typer.Option(min=1, max=MOST_DAYS_AHEAD, help="How many days ahead.")] = 1,
+    days: Annotated[int, typer.Option(min=1, max=MAX_DAYS_AHEAD, help="How many days ahead.")] = 1,
     country: Country = None,
     since: Since = None,
     config: ConfigFile = None,
@@ -89,11 +89,11 @@ def backtest(
     """Train on the days before --from, forecast each day from the counts before it, and print the errors."""
     import pandas as pd
 
-    from training.history.tables import write_table
     from training.passengers.inputs import parse_day, warn
     from training.passengers.ridership import backtest as trials
     from training.passengers.ridership.daily import as_dates, holiday_country, load_daily
     from training.passengers.scores import show
+    from training.tabular.tables import write_table
 
     check_outputs([file, config], out, report=report)
     daily = load_daily(file, columns, since)

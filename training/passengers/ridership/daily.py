@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from edge_agent.errors import HistoryError
-from edge_agent.sensing.window import Floats, Ints
-from training.history.tables import Table
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.errors import HistoryError
 from training.passengers.inputs import (
     PASSENGER_NAMES,
     Units,
@@ -22,8 +21,9 @@ from training.passengers.inputs import (
     warn,
 )
 from training.passengers.ridership.weather import day_and_night
+from training.tabular.tables import Table
 
-MOST_YEARS = 50
+MAX_YEARS = 50
 COLUMNS = ("passengers", "day", "night", "high", "low")  # the second and third are grades of weather
 DEGREES: Units = {"c|degc|度": (1, 0), "f|degf": (1 / 1.8, -32 / 1.8)}
 TEMPERATURES = {
@@ -40,8 +40,8 @@ def load_daily(
     table = open_table(path, columns)
     days = dates_of(table)
     first, length = int(days.min()), int(np.ptp(days)) + 1
-    if length > MOST_YEARS * 366:
-        raise HistoryError(f"{path}: the dates span over {MOST_YEARS} years; check the first and the last")
+    if length > MAX_YEARS * 366:
+        raise HistoryError(f"{path}: the dates span over {MAX_YEARS} years; check the first and the last")
     daily = pd.DataFrame(np.nan, index=pd.RangeIndex(first, first + length), columns=list(COLUMNS))
     for role, (name, values) in _columns(table, counted).items():
         daily[role] = placed(table, name, values, days - first, length, np.arange(len(table)))

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from edge_agent.schema import Strict
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.schema import Strict
 from training.passengers.boosting import grow_trees, open_trees, predict_trees
 from training.passengers.ridership.effects import effect_terms, fit_effects, least_absolute
 from training.passengers.ridership.facts import Facts

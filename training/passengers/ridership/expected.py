@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from edge_agent.errors import HistoryError, UserError
-from edge_agent.forecasting.calendar import DAY_S
-from edge_agent.sensing.window import Floats, Ints
-from training.history.dates import parse_clock
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import DAY_S
+from edge_agent.core.errors import HistoryError, UserError
 from training.passengers.expected import Place
 from training.passengers.inputs import PASSENGER_NAMES, amounts, dates_of, open_table, placed
+from training.tabular.dates import parse_clock
 
-MOST_TIMES_USUAL = 5  # a forecast that is usually this far above the zone's counts is not the zone's
+MAX_TIMES_USUAL = 5  # a forecast that is usually this far above the zone's counts is not the zone's
 
 
 def spread_days(
@@ -32,7 +32,7 @@ def spread_days(
     if (
         isinstance(shape, Path)
         and share is None
-        and (usually := pd.Series(ratios).median()) > MOST_TIMES_USUAL
+        and (usually := pd.Series(ratios).median()) > MAX_TIMES_USUAL
     ):
         raise HistoryError(
             f"{path}: is about {usually:.0f} times the counts in {shape}; give the zone's part of it, "

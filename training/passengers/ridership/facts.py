@@ -7,8 +7,8 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
-from edge_agent.forecasting.calendar import EPOCH, Calendar, country_calendar
-from edge_agent.sensing.window import Ints
+from edge_agent.core.arrays import Ints
+from edge_agent.core.calendar import EPOCH, Calendar, country_calendar
 from training.passengers.ridership.weather import CLOUDY
 
 MARGIN_DAYS = 60  # of calendar on each side, so that no fact depends on where the table ends

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from edge_agent.errors import HistoryError
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.errors import HistoryError
 from training.passengers.arima import Arima
 from training.passengers.ridership.choices import Method
 from training.passengers.ridership.daily import COLUMNS, as_dates

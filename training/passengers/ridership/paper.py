@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from edge_agent.schema import Strict
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.schema import Strict
 from training.passengers.boosting import grow_trees, open_trees, predict_trees
 from training.passengers.ridership.facts import Facts
 from training.passengers.ridership.recursion import lagged, last_week, recurse
@@ -17,7 +17,7 @@ FEATURES = ("year", "month", "weekday", "weekend", "holiday", "weather", "temper
 ROUNDS = 2_000
 DEPTHS = (3, 4, 6)
 FEATURES_A_TREE = (4, 6, 8)
-MOST_VALIDATED = 365
+MAX_VALIDATED = 365
 SAMPLING = {"objective": "l2", "bagging_fraction": 0.7, "bagging_freq": 1, "min_data_in_leaf": 2}
 FOREST = {**SAMPLING, "boosting": "rf", "num_leaves": 255, "feature_fraction_bynode": 0.75}
 FOREST_TREES = 200
@@ -36,7 +36,7 @@ class Trees(Strict):
     @classmethod
     def boosted(cls, passengers: Floats, facts: Facts) -> Self:
         features, target = training_rows(passengers, facts)
-        split, searched = len(target) - min(len(target) // 5, MOST_VALIDATED), []
+        split, searched = len(target) - min(len(target) // 5, MAX_VALIDATED), []
         for depth, count in product(DEPTHS, FEATURES_A_TREE):
             trees = grow_trees(features[:split], target[:split], ROUNDS, _boosting(depth, count))
             rmse = np.sqrt(np.mean((predict_trees(trees, features[split:]) - target[split:]) ** 2))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edge_agent.sensing.window import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints
 
 LAG_DAYS = 56
 NextDay = Callable[[Floats, Ints], Floats]  # from the days before each of some days, newest first

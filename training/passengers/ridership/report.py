@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter
 from training.evaluation.report import Section, new_figure, write_report
 from training.passengers.boosting import open_trees, predict_trees
 from training.passengers.ridership.backtest import OBSERVED_WEATHER, Result, Trial, mape_by_lead, summary
-from training.passengers.ridership.choices import MOST_DAYS_AHEAD, Method
+from training.passengers.ridership.choices import MAX_DAYS_AHEAD, Method
 from training.passengers.ridership.daily import as_dates
 from training.passengers.ridership.facts import day_facts
 from training.passengers.ridership.paper import FEATURES, ROUNDS, Trees, training_rows
@@ -80,7 +80,7 @@ def _by_kind(trial: Trial, results: dict[Method, Result]) -> pd.DataFrame:
 
 
 def _by_lead(leads: dict[str, list[float]]) -> Figure:
-    figure, days = new_figure(2.8), range(1, MOST_DAYS_AHEAD + 1)
+    figure, days = new_figure(2.8), range(1, MAX_DAYS_AHEAD + 1)
     axes = figure.subplots()
     for method, mape in leads.items():
         axes.plot(days, mape, marker=".", label=method)

@@ -1,0 +1,1 @@
+"""The building's physics, and what is estimated and simulated with it."""

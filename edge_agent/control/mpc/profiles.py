@@ -1,0 +1,43 @@
+"""Extends a two-hour forecast to the whole look-ahead with the daily profile of the last week."""
+
+import numpy as np
+
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import DAY_S, Calendar
+from edge_agent.core.window import Window
+
+DAYS = 7
+OTHER_KIND_OF_DAY = 0.05  # the weight of a rest day in a working day's profile, and the reverse
+
+
+class Profiles:
+    """Means over earlier days at the same time of day, for the last step seen and for `times`."""
+
+    def __init__(self, window: Window, calendar: Calendar, times: Ints) -> None:
+        self.window = window
+        times = np.concatenate([[window.end - window.step_s], times])
+        self.lead_h = (times - times[0]) / 3600
+        days_back = np.arange(1, DAYS + 1)[:, None] + (times - window.end).clip(0) // DAY_S
+        index = (times - days_back * DAY_S - window.start) // window.step_s
+        self.index, self.seen = index.clip(0, window.steps - 1), index >= 0
+        day = calendar.local(times) // DAY_S
+        first = int(day[0]) - DAYS - 2
+        working = calendar.is_workday(np.arange(first, day[-1] + 1))
+        alike = working[day - first] == working[day - days_back - first]
+        self.by_kind = np.where(alike, 1.0, OTHER_KIND_OF_DAY)
+        self.by_age: Floats = np.asarray(0.75 ** np.arange(DAYS)[:, None], float)
+
+    def extend(self, values: Floats, near: Floats | None, fade_h: float, weights: Floats) -> Floats:
+        """`near`, then the profile plus a fading share of how far from it `near` ended."""
+        earlier = values[self.index]
+        known = np.isfinite(earlier) & self.seen
+        weight = (weights * known).sum(axis=0)
+        recent = values[np.isfinite(values)][-1:]
+        total = (weights * np.where(known, earlier, 0)).sum(axis=0)
+        profile = np.where(weight > 0, total / np.maximum(weight, 1e-9), recent if recent.size else np.nan)
+        start = np.concatenate([recent if recent.size else [np.nan], [] if near is None else near])
+        last = start.size - 1
+        fading = np.exp(-(self.lead_h - self.lead_h[last]).clip(0) / fade_h)
+        extended = profile + (start[last] - profile[last]) * fading
+        extended[: start.size] = start
+        return np.asarray(extended[1:])

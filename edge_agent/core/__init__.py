@@ -1,0 +1,1 @@
+"""What every part shares: windows, channels, the calendar, parsing and errors."""

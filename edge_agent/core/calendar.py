@@ -1,0 +1,75 @@
+"""A site's local time and working days, for arrays of Unix seconds."""
+
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from functools import cache, lru_cache
+from zoneinfo import ZoneInfo
+
+import holidays
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_agent.core.arrays import Ints
+from edge_agent.core.errors import ConfigError
+
+DAY_S = 86_400
+EPOCH = date(1970, 1, 1)
+QUARTER_HOUR_S = 900  # every zone changes its clocks on a quarter of a UTC hour
+
+
+@cache
+def country_calendar(country: str) -> holidays.HolidayBase:
+    try:
+        return holidays.country_holidays(country.upper(), language="en_US")
+    except NotImplementedError:
+        raise ConfigError(f"no holidays are known for country {country!r}; use a code such as CN") from None
+
+
+@lru_cache(maxsize=4096)
+def _day_kind(country: str, day: int) -> tuple[bool, bool]:
+    calendar, when = country_calendar(country), EPOCH + timedelta(days=day)
+    return when in calendar, calendar.is_working_day(when)
+
+
+@lru_cache(maxsize=8192)
+def _offset(timezone: str, seconds: int) -> int:
+    return int(
+        (datetime.fromtimestamp(seconds, ZoneInfo(timezone)).utcoffset() or timedelta()).total_seconds()
+    )
+
+
+@dataclass(frozen=True)
+class Calendar:
+    timezone: str = "UTC"
+    country: str | None = None
+
+    def local(self, times: Ints) -> Ints:
+        """Wall-clock seconds since 1970: `// DAY_S` is the local day, `% DAY_S` the time of day."""
+        if not times.size:
+            return times
+        days = times // DAY_S
+        first = int(days.min())
+        daily = np.array([_offset(self.timezone, day * DAY_S) for day in range(first, int(days.max()) + 2)])
+        offsets = daily[days - first]
+        changing = offsets != daily[days - first + 1]
+        quarters = times[changing] // QUARTER_HOUR_S * QUARTER_HOUR_S
+        offsets[changing] = [_offset(self.timezone, quarter) for quarter in quarters.tolist()]
+        return np.asarray(times + offsets, dtype=np.int64)
+
+    @staticmethod
+    def weekday(days: Ints) -> Ints:
+        """Monday is 0. Days are local days since 1970."""
+        return (days + 3) % 7
+
+    def is_holiday(self, days: Ints) -> NDArray[np.bool_]:
+        return self._kinds(self.country, days)[..., 0] if self.country else np.zeros(days.shape, bool)
+
+    def is_workday(self, days: Ints) -> NDArray[np.bool_]:
+        """Counts make-up working weekends, where the country has them."""
+        return self._kinds(self.country, days)[..., 1] if self.country else self.weekday(days) < 5
+
+    @staticmethod
+    def _kinds(country: str, days: Ints) -> NDArray[np.bool_]:
+        distinct, index = np.unique(days, return_inverse=True)
+        kinds = np.array([_day_kind(country, day) for day in distinct.tolist()], bool).reshape(-1, 2)
+        return kinds[index.reshape(days.shape)]

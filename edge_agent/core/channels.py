@@ -1,0 +1,36 @@
+"""The canonical channels, in the order of the canonical table."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Channel:
+    unit: str
+    low: float
+    high: float
+    summed: bool = False  # a step holds the sum of its readings, not their mean
+
+
+CHANNELS = {
+    "temperature": Channel("°C", -40, 70),
+    "humidity": Channel("%", 0, 100),
+    "co2": Channel("ppm", 250, 20_000),
+    "pm25": Channel("µg/m³", 0, 2_000),
+    "pm10": Channel("µg/m³", 0, 5_000),
+    "passengers": Channel("entries", 0, 1_000_000, summed=True),
+    "occupancy": Channel("people", 0, 200_000),
+    "outdoor_temperature": Channel("°C", -60, 60),
+    "outdoor_humidity": Channel("%", 0, 100),
+    "outdoor_pm25": Channel("µg/m³", 0, 2_000),
+    "heating_setpoint": Channel("°C", 0, 50),
+    "cooling_setpoint": Channel("°C", 0, 50),
+    "ventilation": Channel("", 0, 1),
+    "power_kw": Channel("kW", 0, 50_000),
+}
+AIR = ("temperature", "humidity", "co2", "pm25", "pm10")
+OUTDOOR = ("outdoor_temperature", "outdoor_humidity", "outdoor_pm25")
+READ_BACK = ("heating_setpoint", "cooling_setpoint", "ventilation")
+FAULTY_CO2_PPM = 300  # less than any outdoor air holds
+
+# What sensors send in place of a value: full-scale registers and saturated dust sensors.
+SENTINELS = frozenset({999.9, 1999.9, 9999.0, 32767.0, 65535.0, 655.35, 6553.5})

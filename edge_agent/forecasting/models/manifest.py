@@ -1,0 +1,75 @@
+"""What a bundle says about itself, in `manifest.json`."""
+
+import hashlib
+import json
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from edge_agent.core.schema import Strict
+from edge_agent.core.times import iso
+
+MANIFEST = "manifest.json"
+NETWORK = "network.onnx"
+BOOSTER = "booster.txt"
+
+Method = Literal["cascade", "paper", "lstm"]
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+Moment = Annotated[int, Field(ge=-(2**32), le=2**36)]  # Unix seconds
+
+
+class Series(Strict):
+    """A series that the model reads, and how it is scaled."""
+
+    name: Name
+    centre: float
+    spread: float = Field(gt=0)
+    volatility: float = Field(gt=0)  # the usual change in one step
+
+
+class LeadScore(Strict):
+    """How a target fared at one lead, on data that was not trained on. Live scores start here."""
+
+    lead_s: int = Field(gt=0)
+    errors: tuple[NonNegativeFloat, ...] = Field(min_length=5, max_length=5)  # for each of live.BLENDS
+    log_widths: tuple[float, float]
+
+
+class Manifest(Strict):
+    format: Literal[1, 2] = 1
+    version: str = Field(pattern=r"^[\w.-]{1,64}$")
+    method: Method
+    step_s: int = Field(ge=1, le=86_400)
+    timezone: str
+    country: str | None
+    trained_from: Moment
+    trained_until: Moment
+    seed: int
+    targets: tuple[Series, ...] = Field(min_length=1, max_length=16)
+    inputs: tuple[Series, ...] = Field(max_length=16)  # read but not forecast
+    scores: dict[Name, Annotated[tuple[LeadScore, ...], Field(min_length=1)]]
+    hashes: dict[Literal["network.onnx", "booster.txt"], str]  # SHA-256
+    zone_model: dict[str, Any] | None = None
+    made_for: str | None = None  # "station/zone", if it was trained with a config
+
+    @model_validator(mode="after")
+    def _keeps_its_format(self) -> Self:
+        if (self.format == 2) != (self.made_for is not None):
+            raise ValueError("made_for must stand in format 2, and only there")
+        return self
+
+    @property
+    def absent_fields(self) -> set[str]:
+        """Left out of the file and of the digest, so that a manifest of format 1 keeps its version."""
+        return {"made_for"} if self.made_for is None else set()
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return tuple(series.name for series in self.targets)
+
+    @property
+    def own_version(self) -> str:
+        """The last day trained on, and a digest of everything else here, which shows any damage."""
+        fields = self.model_dump(mode="json", exclude={"version", *self.absent_fields})
+        content = json.dumps(fields, sort_keys=True)
+        return f"{iso(self.trained_until)[:10]}-{hashlib.sha256(content.encode()).hexdigest()[:6]}"

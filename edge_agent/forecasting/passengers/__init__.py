@@ -1,0 +1,1 @@
+"""Passenger flow, and the passengers that the operator expects."""

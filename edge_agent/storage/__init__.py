@@ -1,0 +1,1 @@
+"""What is kept on disk: the local store, the outbox and the models."""

@@ -1,0 +1,109 @@
+"""Trains the default method.
+
+A trial network and the first trees never see the end of the history, and are scored on it. The served
+networks and the last trees see everything, so the newest rows still shape the bundle.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from edge_agent.core.arrays import Ints
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.window import Window
+from edge_agent.forecasting.forecast import horizon_steps
+from edge_agent.forecasting.models import cascade
+from edge_agent.forecasting.models.manifest import Series
+from edge_agent.forecasting.models.runtime import Booster
+from training.forecasting.boosting import train_booster
+from training.forecasting.examples import Examples, make_examples, series_of, usable_origins, with_outages
+from training.forecasting.export import check_parity, export_cascade
+from training.forecasting.fine_tuning import fine_tune, first_stage
+from training.forecasting.network import Weights
+from training.forecasting.prior.pretraining import MEMBERS, STEP_SHARES, load_prior, simulated_rows
+from training.forecasting.recipe import Recipe, recipe_for
+from training.forecasting.trained import Progress, Trained, ticker
+
+HELD_OUT_SHARE = 0.15
+OUTAGE_SHARE = 0.1  # of the examples are shown again with readings lost
+LATE_TREES_SHARE = 0.3
+TRAINED_TOGETHER = 3  # networks; each holds about 80 MB
+
+
+def train_cascade(
+    history: Window,
+    names: Sequence[str],
+    extra: Sequence[str],
+    calendar: Calendar,
+    seed: int,
+    effort: float,
+    progress: Progress,
+) -> Trained:
+    """`names` are forecast, and `extra` are only read."""
+    progress("Describing the history", 0)
+    step_s, random = history.step_s, np.random.default_rng(seed)
+    targets, inputs = (tuple(series_of(history, name) for name in each) for each in (names, extra))
+    origins = usable_origins(history, names)
+    recipe = recipe_for(len(origins) / horizon_steps(step_s), effort)
+    origins = sample(origins, recipe.most_rows // len(names), random)
+    examples = _examples(targets, inputs, history, calendar, origins, random)
+
+    held = np.arange(int(len(origins) * (1 - HELD_OUT_SHARE)), len(origins))
+    every = np.arange(len(examples.origins))
+    early = every[examples.origins <= origins[held[0]] - horizon_steps(step_s)]
+    *members, trial = _members(examples, [every] * MEMBERS + [early], step_s, recipe, seed, progress)
+
+    progress("Training LightGBM", 0.6)
+    most = recipe.most_rows // (len(names) * len(cascade.boosted_knots(step_s)))
+    late_trees = round(recipe.trees * LATE_TREES_SHARE)
+    network, unseen = _exported(members, examples[held[-20:]]), examples[held]
+    before, whole = examples[sample(early, most, random)], examples[sample(every, most, random)]
+    del examples  # LightGBM needs its memory
+    booster = train_booster(before, first_stage([trial], before), step_s, recipe.trees - late_trees, seed)
+    forecast = cascade.corrected(Booster(booster), unseen.features, first_stage([trial], unseen), step_s)
+    bands = cascade.to_bands(tuple(names), unseen.features, forecast, step_s)
+    progress("Training LightGBM", 0.85)
+    booster = train_booster(whole, first_stage(members, whole), step_s, late_trees, seed, booster)
+    return Trained(targets, inputs, network, booster, origins[held], bands)
+
+
+def sample(values: Ints, most: int, random: np.random.Generator) -> Ints:
+    return np.sort(random.permutation(values)[:most])
+
+
+def _examples(
+    targets: Sequence[Series],
+    inputs: Sequence[Series],
+    history: Window,
+    calendar: Calendar,
+    origins: Ints,
+    random: np.random.Generator,
+) -> Examples:
+    """One for each origin, and then a few more from a copy of the history with outages."""
+    gappy = with_outages(history, random, 0.6), sample(origins, int(len(origins) * OUTAGE_SHARE), random)
+    return make_examples(targets, inputs, [(history, origins), gappy], history, calendar)
+
+
+def _members(
+    examples: Examples, seen: Sequence[Ints], step_s: int, recipe: Recipe, seed: int, progress: Progress
+) -> list[Weights]:
+    nearest = min(STEP_SHARES, key=lambda each: abs(each - step_s))
+    simulated = simulated_rows((seed, 1), [nearest] * recipe.rooms)
+    tick = ticker(progress, "Training the LSTM", 0.2, 0.6, recipe.schedule.rounds * len(seen))
+
+    def member(number: int) -> Weights:
+        random = np.random.default_rng([seed, 2, number])
+        return fine_tune(
+            load_prior(number % MEMBERS), examples, seen[number], simulated, recipe, random, tick
+        )
+
+    with ThreadPoolExecutor(TRAINED_TOGETHER) as pool:
+        return list(pool.map(member, range(len(seen))))
+
+
+def _exported(members: Sequence[Weights], examples: Examples) -> bytes:
+    inputs = [each.astype(np.float32) for each in examples.rows()[:-2]]
+    graph = export_cascade(members, [each.shape[1:] for each in inputs])
+    check_parity(graph, inputs, np.concatenate(first_stage(members, examples)))
+    return graph

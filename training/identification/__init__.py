@@ -1,0 +1,1 @@
+"""Fitting the building's model to its history."""

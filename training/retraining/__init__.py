@@ -1,0 +1,1 @@
+"""Training again in service, and promoting what wins."""

@@ -1,0 +1,1 @@
+"""One simulated station, for the demo and the tests."""

@@ -1,0 +1,101 @@
+"""The real daemon on a clock that a simulation advances, and the devices' side of its broker."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import count
+
+from edge_agent.config import Config
+from edge_agent.core.errors import UserError
+from edge_agent.core.times import iso
+from edge_agent.daemon.clock import Clock
+from edge_agent.daemon.cycles import LONGEST_DELAY_S
+from edge_agent.daemon.service import Daemon
+from edge_agent.links.mqtt import Connection
+from edge_agent.messages import status_topic, zone_topic
+from edge_agent.storage.database import Database
+from edge_agent.storage.store import Store
+
+POLL_S = 0.002
+PATIENCE_S = 120  # real seconds
+READINGS_A_MESSAGE = 100
+
+
+class LockstepClock(Clock):
+    """Stands still until it is set, so a slow machine changes no result."""
+
+    def __init__(self, time: float) -> None:
+        self.time = time
+
+    def now(self) -> float:
+        return self.time
+
+    def monotonic(self) -> float:
+        return self.time
+
+    def real_seconds(self, seconds: float) -> float:
+        return POLL_S
+
+    def last_sync(self) -> float | None:
+        return None
+
+
+class Lockstep:
+    """Sensors and controllers in one. `received` has the last payload on each of the daemon's topics."""
+
+    def __init__(self, config: Config, clock: LockstepClock, link: Connection, store: Store) -> None:
+        self._config, self._clock, self._link, self._store = config, clock, link, store
+        self._step_s = config.station.step_seconds
+        self.received: dict[str, bytes] = {}
+
+    def report(self, zone: str, end: int, readings: Sequence[Mapping[str, float]]) -> None:
+        """Publish one reading for each of the steps up to `end`, and wait until the daemon has them."""
+        self._clock.time = end - 1
+        start = end - len(readings) * self._step_s
+        stamped = [{"time": iso(time), **each} for time, each in zip(count(start, self._step_s), readings)]
+        topic = self._config.zones[zone].sensors[0].topic
+        for first in range(0, len(stamped), READINGS_A_MESSAGE):
+            self._link.publish(topic, json.dumps(stamped[first : first + READINGS_A_MESSAGE]).encode(), qos=1)
+        self.wait(lambda: self._store.open_steps(zone, end, 1) == [end - self._step_s], "store a reading")
+
+    def cycle(self, boundary: int) -> None:
+        """Let the clock pass a boundary, and wait for all that its cycles publish."""
+        self._clock.time = boundary + LONGEST_DELAY_S
+        name, issued = self._config.station.name, f'"issued_at":"{iso(boundary)}"'.encode()
+        # A zone's plan follows its command, and the status ends the round.
+        topics = [status_topic(name), *(zone_topic(name, zone, "plan") for zone in self._config.zones)]
+        self.wait(lambda: all(issued in self.received.get(topic, b"") for topic in topics), "run a cycle")
+
+    def wait(self, done: Callable[[], bool], what: str) -> None:
+        deadline = time.monotonic() + PATIENCE_S
+        while not done():
+            if time.monotonic() > deadline:
+                raise UserError(f"the daemon did not {what} within {PATIENCE_S} s; see its messages above")
+            messages = self._link.poll(POLL_S)
+            self._link.acknowledge([message.mid for message in messages if message.qos])
+            self.received |= {message.topic: message.payload for message in messages}
+
+
+@contextmanager
+def daemon_in_lockstep(config: Config, boundary: int) -> Iterator[Lockstep]:
+    """Start the daemon in the step that ends at `boundary`, and stop it on leaving."""
+    step_s = config.station.step_seconds
+    clock = LockstepClock(boundary - step_s + LONGEST_DELAY_S)
+    with ExitStack() as stack:
+        link = stack.enter_context(closing(Connection(config.mqtt, [f"stations/{config.station.name}/#"])))
+        link.wait_until(lambda: link.subscribed)
+        daemon = Daemon(config, clock)
+        logging.disable(logging.WARNING)  # its first cycle comes before any reading, and would say so
+        stack.callback(logging.disable, logging.NOTSET)
+        thread = threading.Thread(target=daemon.run, name="daemon")
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(daemon.stop)
+        database = stack.enter_context(closing(Database(config.station.state_dir, read_only=True)))
+        lockstep = Lockstep(config, clock, link, Store(database))
+        lockstep.cycle(boundary - step_s)
+        logging.disable(logging.NOTSET)
+        yield lockstep

@@ -1,0 +1,212 @@
+"""A table's columns as numbers or text. What cannot be read is named with its line."""
+
+import shlex
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self, SupportsInt
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.errors import HistoryError
+from training.history.mapping.headings import TIME_NAMES, Choice, bare, bracketed, squashed
+from training.tabular.numbers import (
+    MISSING,
+    AmbiguousNumberError,
+    decimal_marks,
+    grouping_decimal,
+    parse_number,
+    plain,
+)
+from training.tabular.rows import copy_into
+from training.tabular.stamps import distinct
+
+SAMPLE_ROWS = 300
+SAMPLE_TEXTS = 5_000
+
+
+@dataclass(frozen=True)
+class Quantities:
+    values: Floats
+    units: dict[str, NDArray[np.bool_]]  # the rows that carry each unit
+    words: Counter[str]  # what stood in place of a number
+
+
+@dataclass(frozen=True)
+class Columns:
+    path: Path
+    cells: dict[str, pa.ChunkedArray]  # untrimmed text, null where empty; or numbers that are already read
+    lines: NDArray[np.int32]
+    separator: str  # empty for a workbook
+    choices: list[Choice]
+    notes: list[str] = field(default_factory=list)
+    _trimmed: dict[str, pa.ChunkedArray] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.cells)
+
+    def texts(self, name: str) -> pa.ChunkedArray:
+        """Trimmed only when asked for, since a column of numbers need not be."""
+        if name not in self._trimmed:
+            self._trimmed[name] = trimmed(self.cells[name])
+        return self._trimmed[name]
+
+    def row(self, index: SupportsInt) -> list[str]:
+        cells = (column[int(index)].as_py() for column in self.cells.values())
+        return ["" if cell is None or cell != cell else str(cell).strip() for cell in cells]
+
+    def where(self, keep: NDArray[np.bool_]) -> Self:
+        if keep.all():
+            return self
+        return replace(self, cells={n: c.filter(keep) for n, c in self.cells.items()}, lines=self.lines[keep])
+
+    def fault(self, row: int, name: str, why: str) -> HistoryError:
+        value = self.row(row)[self.names.index(name)][:60]
+        return HistoryError(f"{self.path}, line {self.lines[row]}, column {name!r}: {value!r} {why}")
+
+    def chosen(self, role: str) -> tuple[str, str] | None:
+        """The column and unit that `--column` gives this role, if this table has the column."""
+        found = (choice.among(self.names) for choice in self.choices if choice.role == role)
+        return next(filter(None, found), None)
+
+    def leaves_out(self, role: str) -> bool:
+        return Choice(role, "") in self.choices
+
+    def find(self, role: str, *aliases: str) -> str | None:
+        """The column chosen for this role, or else the one with its name or one of these."""
+        if chosen := self.chosen(role):
+            return chosen[0]
+        if texts := [choice.text for choice in self.choices if choice.role == role]:
+            if not any(texts):
+                return None
+            raise HistoryError(f"{self.path}: --column {role}={texts[0]} names none of {self.listed()}")
+        for wanted in ({squashed(role)}, {squashed(alias) for alias in aliases}):
+            if found := [name for name in self.names if bare(name) in wanted]:
+                return self._only(role, found)
+        return None
+
+    def require(self, role: str, *aliases: str) -> str:
+        if name := self.find(role, *aliases):
+            return name
+        raise HistoryError(f"{self.path}: no {role} column among {self.listed()}; say --column {role}=NAME")
+
+    def listed(self) -> str:
+        return ", ".join(repr(name[:40]) for name in self.names[:40])
+
+    def _only(self, role: str, found: list[str]) -> str:
+        if len(found) > 1:
+            raise ambiguous(self.path, role, found)
+        return found[0]
+
+    def text(self, name: str) -> list[str]:
+        return list(self.texts(name).to_pylist())
+
+    def numbers(self, name: str) -> Floats:
+        """NaN where a cell is empty or says so. A percentage becomes a fraction."""
+        read = self.quantities(name, tolerate=lambda _: False)
+        for unit, rows in read.units.items():
+            if unit != "%" and unit not in ("人", "人次", *bracketed(name)):
+                raise self.fault(int(rows.argmax()), name, "is not a plain number; remove the text after it")
+        return np.where(read.units["%"], read.values / 100, read.values) if "%" in read.units else read.values
+
+    def quantities(self, name: str, tolerate: Callable[[str], bool]) -> Quantities:
+        """Numbers with their units. Text that is tolerated counts as missing."""
+        if self.cells[name].type == pa.float64():
+            return Quantities(self.cells[name].to_numpy(), {}, Counter())
+        if self._decimal == "." and (values := _plain_numbers(self.cells[name])) is not None:
+            return Quantities(values, {}, Counter())
+        texts, index = distinct(self.cells[name].fill_null(""))
+        decimal = self._column_decimal(texts[:SAMPLE_TEXTS])
+        values, units = _simple_numbers(texts, decimal), np.full(len(texts), "", object)
+        counts, words = np.bincount(index), Counter[str]()
+        for place in np.flatnonzero(np.isnan(values)):
+            text = plain(texts[place])
+            try:
+                values[place], units[place] = parse_number(text, decimal)
+            except ValueError as error:
+                if text.lower() not in MISSING and not tolerate(text):
+                    raise self.fault(int(np.argmax(index == place)), name, _why_no_number(error)) from None
+                words[text] += int(counts[place]) if text else 0
+        values[np.isinf(values)] = np.nan
+        carried = [unit for unit in dict.fromkeys(units) if unit][:20]  # more than that are not units
+        return Quantities(values[index], {unit: (units == unit)[index] for unit in carried}, +words)
+
+    def _column_decimal(self, texts: list[str]) -> str | None:
+        if marks := decimal_marks(texts):
+            return marks.pop() if len(marks) == 1 else None
+        return grouping_decimal(texts) or self._decimal
+
+    @cached_property
+    def _decimal(self) -> str | None:
+        """The decimal mark of the table as a whole, for a column that does not show its own."""
+        if not self.separator:
+            return "."
+        columns = [cells for name, cells in self.cells.items() if bare(name) not in TIME_NAMES]
+        marks = decimal_marks(
+            cell for cells in columns for cell in pc.unique(trimmed(cells[:SAMPLE_ROWS])).to_pylist()
+        )
+        if not marks and self.separator == ",":
+            return "."
+        return marks.pop() if len(marks) == 1 else None
+
+    def groups(self, name: str) -> dict[str, Ints]:
+        """The rows of each distinct text in a column."""
+        texts, index = distinct(self.texts(name))
+        rows = np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))[:-1])
+        return dict(zip(texts, rows, strict=True))
+
+
+def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if cells.type == pa.float64():
+        return pc.if_else(pc.is_nan(cells), "", cells.cast(pa.string()))
+    return pa.chunked_array(map(_trimmed_chunk, cells.chunks), pa.string())
+
+
+def _trimmed_chunk(chunk: pa.StringArray) -> pa.StringArray:
+    """The chunk itself where nothing changes, so that a large file is not held twice."""
+    tidy = pc.ascii_trim_whitespace(chunk.fill_null("") if chunk.null_count else chunk)
+    if tidy.nbytes and not pc.all(pc.string_is_ascii(tidy)).as_py():
+        tidy = pc.utf8_trim_whitespace(tidy)
+    return chunk if tidy.equals(chunk) else tidy
+
+
+def _plain_numbers(cells: pa.ChunkedArray) -> Floats | None:
+    """The usual case, at the speed of the parser: every cell is empty or a number with a decimal point."""
+    values, start = np.empty(len(cells)), 0
+    for chunk in cells.chunks:
+        try:
+            copy_into(chunk.cast(pa.float64()), values[start:])
+        except pa.ArrowInvalid:
+            return None
+        start += len(chunk)
+    return values
+
+
+def _simple_numbers(texts: list[str], decimal: str | None) -> Floats:
+    """Texts that are only digits and the decimal mark, all at once. The rest are NaN."""
+    cells = pa.array(texts, pa.string())
+    simple = pc.match_substring_regex(cells, rf"^-?\d+([{decimal}]\d+)?$" if decimal else r"^-?\d+$")
+    numbers = pc.replace_substring(pc.if_else(simple, cells, None), ",", ".").cast(pa.float64())
+    return np.array(numbers.to_numpy(zero_copy_only=False))
+
+
+def ambiguous(path: Path, role: str, names: list[str]) -> HistoryError:
+    listed = " and ".join(map(repr, names[:8]))
+    option = shlex.quote(f"{role}={names[0]}")
+    return HistoryError(f"{path}: {listed} could each be {role}; choose one, as in --column {option}")
+
+
+def _why_no_number(error: ValueError) -> str:
+    if isinstance(error, AmbiguousNumberError):
+        return "could have decimals or thousands; save the file without thousands separators"
+    return "is not a number; correct it or leave the cell empty"
