@@ -1,0 +1,39 @@
+"""An alarm: a condition that needs the operator. Nothing here imports numpy, because `status` loads it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Severity(StrEnum):
+    CRITICAL = "critical"  # people or plant are at risk now
+    FAULT = "fault"  # something is broken, and the agent works around it or has let go
+    NOTICE = "notice"  # it can wait for a working day
+
+
+class AlarmKind(StrEnum):
+    """The values are part of the status message, so they never change."""
+
+    TOO_COLD = "too-cold"
+    TOO_WARM = "too-warm"
+    CO2_HIGH = "co2-high"
+    PM25_HIGH = "pm25-high"
+    PM10_HIGH = "pm10-high"
+    STALE_SENSORS = "stale-sensors"
+    CO2_SENSOR_DEAD = "co2-sensor-dead"
+    READBACK_MISMATCH = "readback-mismatch"
+    FALLBACK = "fallback"
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """One kind at one place is one alarm, however its evidence changes."""
+
+    kind: AlarmKind
+    place: str  # the name of a zone or a piece of plant, or "" for the whole station
+    severity: Severity
+    since: int  # Unix seconds
+    evidence: str  # what was seen, as a clause
+    remedy: str  # what to check or do, as a clause; it may be empty
+
+    def __str__(self) -> str:
+        return f"{self.evidence}; {self.remedy}" if self.remedy else self.evidence
