@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from edge_agent.building.loads import with_loads
+from edge_agent.building.estimator import with_loads
 from edge_agent.building.parameters import ZoneModel
 from edge_agent.building.psychrometrics import AIR_KWH_PER_M3_K
 from edge_agent.control.settings import ControlSettings

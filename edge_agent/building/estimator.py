@@ -8,14 +8,16 @@ from functools import cached_property
 
 import numpy as np
 
-from edge_agent.building.parameters import MIN_COIL_DROP_K, Co2, Dust, Moisture, ZoneModel
-from edge_agent.building.psychrometrics import LATENT_K_PER_G, water
+from edge_agent.building import equations
+from edge_agent.building.parameters import Co2, Dust, Moisture, ZoneModel
+from edge_agent.building.psychrometrics import humidity_ratio
 from edge_agent.core.arrays import Flags, Floats
 from edge_agent.core.calendar import DAY_S
 from edge_agent.core.channels import FAULTY_CO2_PPM
 from edge_agent.core.smoothing import MAX_REACH, hold, smooth
 from edge_agent.core.window import Window
 
+LOADS = ("heat_load", "co2_load")  # in kW, and in ppm an hour
 HELD_S = 1800  # a lost input is taken to be unchanged for this long
 HEAT_MEMORY_H, QUICK_MEMORY_H = 0.5, 0.12
 ALERT_ERRORS = 7.0  # of the CO2 level, which is about three of a single reading
@@ -59,12 +61,12 @@ class Inputs:
         return np.where(self.window["co2"] >= FAULTY_CO2_PPM, self.window["co2"], np.nan)
 
     @cached_property
-    def water(self) -> Floats:
-        return water(self["temperature"], self["humidity"])
+    def humidity_ratio(self) -> Floats:
+        return humidity_ratio(self["temperature"], self["humidity"])
 
     @cached_property
-    def outdoor_water(self) -> Floats:
-        return water(self["outdoor_temperature"], self["outdoor_humidity"])
+    def outdoor_humidity_ratio(self) -> Floats:
+        return humidity_ratio(self["outdoor_temperature"], self["outdoor_humidity"])
 
     @cached_property
     def middle(self) -> Floats:
@@ -96,11 +98,13 @@ class Inputs:
 
 
 @dataclass
-class Balances:
+class Estimator:
     """Each `unexplained` series is what was measured less what the model gives, NaN where unknown."""
 
     model: ZoneModel
     inputs: Inputs
+    known_crowd: Floats | None = None  # the CO2 generation, where it has been worked out already
+    first_mass_k: float = 0.0  # how far the mass was from the air when the window began
 
     def mixed(self, rise: Floats) -> Floats:
         return self.inputs.smooth(rise, self.model.air.mixing_h)
@@ -113,22 +117,23 @@ class Balances:
         return co2.per_count * inputs["occupancy"] if co2.counter else np.zeros(inputs.window.steps)
 
     def co2_rise(self, co2: Co2, crowd: Floats) -> Floats:
-        inputs, air = self.inputs, self.model.air
-        exchange = air.changes * inputs["ventilation"] + air.leaks(crowd)
-        return crowd - exchange * (inputs["co2"] - co2.outdoor_ppm)
+        changes = equations.air_change_rate(self.model, self.inputs["ventilation"], crowd)
+        return np.asarray(equations.co2_balance(changes, co2.outdoor_ppm, crowd).flow(self.inputs["co2"]))
 
-    def co2_unexplained(self, co2: Co2, crowd: Floats) -> Floats:
+    def co2_residual(self, co2: Co2, crowd: Floats) -> Floats:
         return self.inputs.rise(self.inputs.co2) - self.mixed(self.co2_rise(co2, crowd))
 
     @cached_property
     def crowd(self) -> Floats:
         """The CO2 load: the counts, corrected by what the CO2 balance has lately shown."""
+        if self.known_crowd is not None:
+            return self.known_crowd
         if not (co2 := self.model.co2):
             return np.zeros(self.inputs.window.steps)
         counted = np.nan_to_num(self.counted(co2))
         # A crowd opens doors as well as breathing, so only part of it shows as a rise.
         showing = (1 - self.model.air.door_leakage * (self.inputs["co2"] - co2.outdoor_ppm)).clip(0.3, 1)
-        missed = self.co2_unexplained(co2, counted) / showing
+        missed = self.co2_residual(co2, counted) / showing
         doubt = ALERT_ERRORS * co2.level_error_ppm / (QUICK_MEMORY_H + self.inputs.step_h)
         slow, quick = (self.inputs.smooth(missed, memory) for memory in (co2.load_memory_h, QUICK_MEMORY_H))
         return counted + _near(slow, quick, doubt)
@@ -145,15 +150,18 @@ class Balances:
         )
 
     @cached_property
-    def exchange(self) -> Floats:
-        return self.model.air.changes * self.inputs["ventilation"] + self.model.air.leaks(self.crowd)
+    def air_change_rate(self) -> Floats:
+        return np.asarray(equations.air_change_rate(self.model, self.inputs["ventilation"], self.crowd))
 
     @cached_property
     def mass(self) -> Floats:
-        inputs, heat = self.inputs, self.model.heat
-        indoor, outdoor = inputs["temperature"], inputs["outdoor_temperature"]
-        felt = indoor + heat.mass_outdoor_share * (outdoor - indoor)
-        return smooth(felt, heat.mass_lag_h / inputs.step_h, mass_reach(inputs.window.step_s))
+        """A first-order lag towards the temperature at which the mass balance rests."""
+        inputs, lag_h = self.inputs, self.model.heat.mass_lag_h
+        resting = equations.mass_balance(
+            self.model, inputs["temperature"], inputs["outdoor_temperature"]
+        ).flow(0.0)
+        lagged = smooth(resting, lag_h / inputs.step_h, mass_reach(inputs.window.step_s))
+        return lagged + self.first_mass_k * np.exp(-np.arange(lagged.size) * inputs.step_h / lag_h)
 
     @cached_property
     def mass_heat(self) -> Floats:
@@ -170,58 +178,61 @@ class Balances:
     @cached_property
     def plant_needed(self) -> Floats:
         """The plant's heat that would close the balance under the usual load. Cooling is negative."""
-        inputs, heat = self.inputs, self.model.heat
-        indoor = inputs["temperature"]
-        stored = heat.air_kwh_per_k * heat.furnishing * inputs.rise(inputs.window["temperature"])
-        outward = heat.envelope_kw_per_k + heat.air_kwh_per_k * self.exchange
-        lost = outward * (indoor - inputs["outdoor_temperature"]) - self.mass_heat
-        return stored + lost - self.usual_heat
+        inputs, outdoor = self.inputs, self.inputs["outdoor_temperature"]
+        balance = equations.heat_balance(
+            self.model, self.air_change_rate, outdoor, self.mass, self.usual_heat
+        )
+        return np.asarray(balance.residual(inputs["temperature"], inputs.rise(inputs.window["temperature"])))
 
     @cached_property
-    def drying(self) -> Floats:
-        """Water removed, in g/kg, for each kelvin of cooling."""
-        inputs, machines = self.inputs, self.model.machines
+    def latent_share(self) -> Floats:
+        """The latent heat that goes with each kW of sensible cooling."""
         if not self.model.moisture:
-            return np.zeros(inputs.window.steps)
-        drop = np.maximum(inputs["temperature"] - machines.coil_c, MIN_COIL_DROP_K)
-        return np.maximum(inputs.water - machines.coil_water, 0) / drop
+            return np.zeros(self.inputs.window.steps)
+        return np.asarray(
+            equations.latent_kw(self.model, 1.0, self.inputs["temperature"], self.inputs.humidity_ratio)
+        )
 
     @cached_property
     def plant_heat(self) -> Floats:
         """By the meter. With no meter it is known only while the plant is idle."""
-        inputs, machines = self.inputs, self.model.machines
+        inputs, plant = self.inputs, self.model.plant
         unmetered = np.where(inputs.idle, 0.0, np.nan)
-        if not machines.metered:
+        if not plant.metered:
             return unmetered
-        power = inputs.window["power_kw"] - machines.standby_kw - machines.fan(inputs["ventilation"])
-        heating_cop, cooling_cop = machines.cops(inputs["outdoor_temperature"])
-        cooled = power * cooling_cop / (1 + LATENT_K_PER_G * self.drying)
+        power = inputs.window["power_kw"] - plant.standby_kw - plant.fan(inputs["ventilation"])
+        heating_cop, cooling_cop = plant.cops(inputs["outdoor_temperature"])
+        cooled = power * cooling_cop / (1 + self.latent_share)
         metered = np.where(inputs.nearer_heating, power * heating_cop, -cooled)
         return np.where(np.isnan(power + inputs.middle), unmetered, metered)
 
     @cached_property
-    def heat_unexplained(self) -> Floats:
+    def heat_residual(self) -> Floats:
         return np.where(self.inputs.overloaded, np.nan, self.plant_needed - self.plant_heat)
 
     @cached_property
     def heat_load(self) -> Floats:
-        return self.usual_heat + np.nan_to_num(self.inputs.smooth(self.heat_unexplained, HEAT_MEMORY_H))
+        return self.usual_heat + np.nan_to_num(self.inputs.smooth(self.heat_residual, HEAT_MEMORY_H))
 
-    def water_unexplained(self, moisture: Moisture) -> Floats:
+    def water_residual(self, moisture: Moisture) -> Floats:
         inputs = self.inputs
         cooling = np.maximum(-np.where(np.isnan(self.plant_heat), self.plant_needed, self.plant_heat), 0)
-        gained = moisture.steady + moisture.crowd * self.crowd
-        lost = self.exchange * (inputs.water - inputs.outdoor_water)
-        dried = self.drying * cooling / self.model.heat.air_kwh_per_k
-        return np.where(
-            inputs.overloaded, np.nan, inputs.rise(inputs.water) - self.mixed(gained - lost - dried)
-        )
+        coil = equations.coil_link(self.model, cooling, inputs["temperature"], inputs.humidity_ratio)
+        gain = moisture.steady + moisture.crowd * self.crowd
+        balance = equations.moisture_balance(self.air_change_rate, inputs.outdoor_humidity_ratio, gain, coil)
+        residual = inputs.rise(inputs.humidity_ratio) - self.mixed(balance.flow(inputs.humidity_ratio))
+        return np.where(inputs.overloaded, np.nan, residual)
 
-    def dust_unexplained(self, name: str, dust: Dust) -> Floats:
-        inputs, air = self.inputs, self.model.air
-        outdoor = inputs["outdoor_pm25"] if dust.follows_outdoor else 1.0
-        let_in = dust.supply_share * air.changes * inputs["ventilation"] + dust.leak_share * air.leaks(
-            self.crowd
+    def dust_residual(self, name: str, dust: Dust) -> Floats:
+        inputs = self.inputs
+        balance = equations.dust_balance(
+            self.model, dust, inputs["ventilation"], inputs["outdoor_pm25"], self.crowd
         )
-        gained = outdoor * let_in + dust.crowd * self.crowd
-        return inputs.rise(inputs.window[name]) - gained + (self.exchange + dust.settling) * inputs[name]
+        return np.asarray(balance.residual(inputs[name], inputs.rise(inputs.window[name])))
+
+
+def with_loads(model: ZoneModel, window: Window) -> Window:
+    """Adds the loads that caused the readings, which the cascade then forecasts."""
+    estimator = Estimator(model, Inputs(window))
+    crowd = {"co2_load": estimator.crowd} if model.co2 else {}
+    return window.with_series({"heat_load": estimator.heat_load, **crowd})

@@ -7,9 +7,9 @@ ppm an hour, so that a zone with no passenger counts has a crowd too. docs/plann
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
-from edge_agent.core.arrays import Floats
+from edge_agent.core.arrays import Floats, Quantity
 from edge_agent.core.schema import Strict
 
 Positive = Annotated[float, Field(gt=0)]
@@ -21,7 +21,6 @@ DUSTS: tuple[DustName, ...] = ("pm25", "pm10")
 SHORTEST_STEP_S = 60
 COOLING_RATED_C, HEATING_RATED_C = 30.0, 7.0  # the outdoor temperatures at which a COP is stated
 COP_RANGE = (0.5, 1.6)  # of the rated COP
-MIN_COIL_DROP_K = 3.0
 
 
 class Air(Strict):
@@ -32,7 +31,7 @@ class Air(Strict):
     door_leakage: Amount  # for each unit of crowd
     mixing_h: Amount  # the lag with which the sensors feel a change
 
-    def leaks(self, crowd: Floats) -> Floats:
+    def leaks(self, crowd: Quantity) -> Quantity:
         return self.leakage + self.door_leakage * np.maximum(crowd, 0)
 
 
@@ -61,7 +60,7 @@ class Heat(Strict):
     daily_kw: tuple[float, ...] = Field(min_length=24, max_length=24)  # sun and lights, by UTC hour
 
 
-class Machines(Strict):
+class PlantParameters(Strict):
     metered: bool
     standby_kw: Amount
     fan_kw: Amount
@@ -71,7 +70,7 @@ class Machines(Strict):
     heating_cop: Positive
     heating_cop_per_k: Amount
     coil_c: float  # the air as it leaves the cooling coil
-    coil_water: Amount
+    coil_humidity_ratio: Amount = Field(validation_alias=AliasChoices("coil_humidity_ratio", "coil_water"))
 
     def fan(self, ventilation: Floats) -> Floats:
         linear = self.fan_linear_share
@@ -106,7 +105,7 @@ class ZoneModel(Strict):
     version: Literal[1] = 1
     air: Air
     heat: Heat
-    machines: Machines
+    plant: PlantParameters = Field(validation_alias=AliasChoices("plant", "machines"))
     co2: Co2 | None = None
     moisture: Moisture | None = None
     dust: dict[DustName, Dust] = Field(default_factory=dict)

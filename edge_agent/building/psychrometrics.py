@@ -9,7 +9,7 @@ AIR_KWH_PER_M3_K = 1.2 * 1.006 / 3600
 LATENT_K_PER_G = 2.45  # condensing 1 g/kg takes as much heat as cooling the same air by this much
 
 
-def water(temperature: Floats | float, humidity: Floats | float = 100.0) -> Floats:
+def humidity_ratio(temperature: Floats | float, humidity: Floats | float = 100.0) -> Floats:
     vapour_hpa = 6.112 * np.exp(17.62 * temperature / (243.12 + temperature)) * humidity / 100
     return np.asarray(622 * vapour_hpa / (PRESSURE_HPA - vapour_hpa))
 

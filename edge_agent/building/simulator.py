@@ -1,89 +1,113 @@
-"""The zone's balances run forward, block by block, by the implicit Euler method."""
+"""The zone's balances run forward, stage by stage, under a thermostat."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from edge_agent.building.parameters import MIN_COIL_DROP_K, ZoneModel
-from edge_agent.building.psychrometrics import LATENT_K_PER_G
-from edge_agent.core.arrays import clip
+from edge_agent.building import equations
+from edge_agent.building.parameters import ZoneModel
+from edge_agent.core.arrays import Quantity
 
 
-class Hall(NamedTuple):
-    temperature: float
-    mass: float
-    co2: float  # above outdoors
-    water: float
+class ZoneState(NamedTuple):
+    temperature: float  # °C
+    mass: float  # °C
+    co2: float  # ppm above outdoors
+    humidity_ratio: float  # g/kg
 
 
-class Block(NamedTuple):
+class Stage(NamedTuple):
+    """What holds for one stretch of time."""
+
     hours: float
-    outdoor: float
-    outdoor_water: float
-    leakage: float
-    heat_load: float
-    crowd: float
-    water_load: float
+    outdoor: float  # °C
+    outdoor_humidity_ratio: float
+    heat_load: float  # kW
+    co2_generation: float  # ppm an hour
+    moisture_load: float  # g/kg an hour
     low: float  # the temperatures at which the plant steps in
     high: float
-    heating_max: float
+    heating_max: float  # kW
     cooling_max: float
 
 
-class Moment(NamedTuple):
-    """A block's end state, and what the plant did to get there."""
+class TrajectoryPoint(NamedTuple):
+    """A stage's end state, and what the plant did to get there."""
 
-    temperature: float
-    mass: float
-    co2: float
-    water: float
-    ventilation: float
-    plant_heat: float
+    temperature: Quantity
+    mass: Quantity
+    co2: Quantity
+    humidity_ratio: Quantity
+    ventilation: Quantity
+    plant_heat: Quantity  # kW; cooling is negative
 
     @property
-    def hall(self) -> Hall:
-        return Hall(*self[:4])
+    def state(self) -> ZoneState:
+        return ZoneState(self.temperature, self.mass, self.co2, self.humidity_ratio)
 
 
-Policy = Callable[[int, Hall, Block], tuple[float, float]]  # gives ventilation and the plant's heat
+Policy = Callable[[int, ZoneState, Stage], tuple[float, float]]  # gives ventilation and the plant's heat
 
 
-def simulate(model: ZoneModel, hall: Hall, blocks: list[Block], policy: Policy) -> list[Moment]:
-    moments = []
-    for index, block in enumerate(blocks):
-        moments.append(advance(model, hall, block, *policy(index, hall, block)))
-        hall = moments[-1].hall
-    return moments
+def simulate(
+    model: ZoneModel, state: ZoneState, stages: list[Stage], policy: Policy
+) -> list[TrajectoryPoint]:
+    points = []
+    for index, stage in enumerate(stages):
+        points.append(advance(model, state, stage, *policy(index, state, stage)))
+        state = points[-1].state
+    return points
 
 
-def advance(model: ZoneModel, hall: Hall, block: Block, ventilation: float, plant_heat: float) -> Moment:
+def advance(
+    model: ZoneModel, state: ZoneState, stage: Stage, ventilation: float, plant_heat: float
+) -> TrajectoryPoint:
     """The plant gives `plant_heat`, or what it takes to hold the band, as far as it can."""
-    heat, machines, rate = model.heat, model.machines, 1 / block.hours
-    exchange = model.air.changes * ventilation + block.leakage
-    following = block.hours / (block.hours + heat.mass_lag_h)
-    from_air = following * (1 - heat.mass_outdoor_share)
-    mass = (1 - following) * hall.mass + (following - from_air) * block.outdoor
+    changes = equations.air_change_rate(model, ventilation, stage.co2_generation)
+    floating, kw_per_k = _floating(model, state, stage, changes)
+    plant_heat = min(max(plant_heat, (stage.low - floating) * kw_per_k), (stage.high - floating) * kw_per_k)
+    # The coil's capacity serves the latent load too.
+    coldest = min(floating + plant_heat / kw_per_k, state.temperature)
+    sensible_max = stage.cooling_max / (1 + equations.latent_kw(model, 1.0, coldest, state.humidity_ratio))
+    plant_heat = min(max(plant_heat, -sensible_max), stage.heating_max)
+    temperature = floating + plant_heat / kw_per_k
 
-    inertia = heat.air_kwh_per_k * heat.furnishing * rate
-    outward = heat.envelope_kw_per_k + heat.air_kwh_per_k * exchange
-    stiffness = inertia + outward + heat.mass_kw_per_k * (1 - from_air)
-    pull = inertia * hall.temperature + outward * block.outdoor + heat.mass_kw_per_k * mass + block.heat_load
-    plant_heat = clip(plant_heat, (block.low * stiffness - pull, block.high * stiffness - pull))
-    drop = max(min((pull + plant_heat) / stiffness, hall.temperature) - machines.coil_c, MIN_COIL_DROP_K)
-    latent_share = LATENT_K_PER_G * max(hall.water - machines.coil_water, 0) / drop
-    plant_heat = clip(plant_heat, (-block.cooling_max / (1 + latent_share), block.heating_max))
-    temperature = (pull + plant_heat) / stiffness
+    def humidity_ratio(coil: tuple[float, float]) -> float:
+        balance = equations.moisture_balance(changes, stage.outdoor_humidity_ratio, stage.moisture_load, coil)
+        return float(balance.step(state.humidity_ratio, stage.hours))
 
-    gained = hall.water * rate + block.water_load + exchange * block.outdoor_water
-    through_coil = (
-        max(-plant_heat, 0) / heat.air_kwh_per_k / max(temperature - machines.coil_c, MIN_COIL_DROP_K)
+    undried = humidity_ratio((0.0, 0.0))
+    return TrajectoryPoint(
+        temperature,
+        equations.mass_balance(model, temperature, stage.outdoor).step(state.mass, stage.hours),
+        equations.co2_balance(changes, 0.0, stage.co2_generation).step(state.co2, stage.hours),
+        humidity_ratio(equations.coil_link(model, max(-plant_heat, 0), temperature, undried)),
+        ventilation,
+        plant_heat,
     )
-    dried = (gained + through_coil * machines.coil_water) / (rate + exchange + through_coil)
-    water = min(gained / (rate + exchange), dried)
-    co2 = (hall.co2 * rate + block.crowd) / (rate + exchange)
-    return Moment(temperature, mass + from_air * temperature, co2, water, ventilation, plant_heat)
 
 
-def ventilation_for(model: ZoneModel, hall: Hall, block: Block, co2: float) -> float:
-    """What ends the block at `co2` above outdoors."""
-    exchange = ((hall.co2 - co2) / block.hours + block.crowd) / co2
-    return (exchange - block.leakage) / model.air.changes
+def _floating(model: ZoneModel, state: ZoneState, stage: Stage, changes: float) -> tuple[float, float]:
+    """The temperature at the stage's end with the plant idle, and the heat that moves it by 1 K.
+
+    The air and the mass are solved together: the heat that is missing is linear in the end temperature.
+    """
+
+    def missing_kw(end: float) -> float:
+        mass = equations.mass_balance(model, end, stage.outdoor).step(state.mass, stage.hours)
+        balance = equations.heat_balance(model, changes, stage.outdoor, mass, stage.heat_load)
+        return float(balance.residual(end, (end - state.temperature) / stage.hours))
+
+    to_hold = missing_kw(state.temperature)
+    kw_per_k = missing_kw(state.temperature + 1) - to_hold
+    return state.temperature - to_hold / kw_per_k, kw_per_k
+
+
+def ventilation_for(model: ZoneModel, state: ZoneState, stage: Stage, co2: float) -> float:
+    """What ends the stage at `co2` above outdoors. The CO2 balance is linear in the ventilation."""
+
+    def residual(ventilation: float) -> float:
+        changes = equations.air_change_rate(model, ventilation, stage.co2_generation)
+        balance = equations.co2_balance(changes, 0.0, stage.co2_generation)
+        return float(balance.residual(co2, (co2 - state.co2) / stage.hours))
+
+    return residual(0) / (residual(0) - residual(1))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from edge_agent.building.psychrometrics import water
+from edge_agent.building.psychrometrics import humidity_ratio
 from edge_agent.control.presets import OUTDOOR_CO2_PPM
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.core.arrays import Floats
@@ -34,7 +34,7 @@ def fresh_values(window: Window, stale_steps: int) -> dict[str, float]:
 def humidity_ratios(fresh: Mapping[str, float]) -> tuple[Floats, Floats]:
     """Of outdoor air and of the zone's, NaN where a sensor is missing."""
     outdoor, zone = (
-        water(fresh.get(f"{place}temperature", math.nan), fresh.get(f"{place}humidity", math.nan))
+        humidity_ratio(fresh.get(f"{place}temperature", math.nan), fresh.get(f"{place}humidity", math.nan))
         for place in ("outdoor_", "")
     )
     return outdoor, zone
@@ -76,7 +76,7 @@ def read_back(window: Window, fresh: dict[str, float]) -> Setpoint | None:
     return Setpoint(window.end, heating, cooling, ventilation, "read back")
 
 
-def disobeys(window: Window, command: Setpoint) -> bool | None:
+def readback_mismatch(window: Window, command: Setpoint) -> bool | None:
     """Whether the last step's read-back differs from its command. None if nothing was read back."""
     last = window.tail(1)
     sent = (*command.temperatures, command.ventilation)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_agent.building.psychrometrics import dew_points, enthalpy, water
+from edge_agent.building.psychrometrics import dew_points, enthalpy, humidity_ratio
 from edge_agent.core.arrays import Flags, Floats
 
 CONDENSATION_MARGIN_K = 2.0  # above the zone's own dew point, which is about 88 % humidity
@@ -11,25 +11,37 @@ NOTCH_K = 0.5
 
 
 def suits_free_cooling(
-    outdoor_c: Floats, outdoor_water: Floats, zone_c: Floats, zone_water: Floats, dew_point_limit_c: float
+    outdoor_c: Floats,
+    outdoor_humidity_ratio: Floats,
+    zone_c: Floats,
+    zone_humidity_ratio: Floats,
+    dew_point_limit_c: float,
 ) -> Flags:
     """Outdoor air must hold less heat than the zone's, water included, and be under the dew point limit.
 
     Outdoor air of unknown humidity is taken to be saturated. A zone of unknown humidity is taken to be
     at 50 %.
     """
-    outdoor_water = np.where(np.isnan(outdoor_water), water(outdoor_c), outdoor_water)
-    zone_water = np.where(np.isnan(zone_water), water(zone_c, 50.0), zone_water)
-    dry_enough = outdoor_water <= water(dew_point_limit_c)
-    return np.asarray(dry_enough & (enthalpy(outdoor_c, outdoor_water) < enthalpy(zone_c, zone_water)))
+    outdoor_humidity_ratio = np.where(
+        np.isnan(outdoor_humidity_ratio), humidity_ratio(outdoor_c), outdoor_humidity_ratio
+    )
+    zone_humidity_ratio = np.where(
+        np.isnan(zone_humidity_ratio), humidity_ratio(zone_c, 50.0), zone_humidity_ratio
+    )
+    dry_enough = outdoor_humidity_ratio <= humidity_ratio(dew_point_limit_c)
+    return np.asarray(
+        dry_enough & (enthalpy(outdoor_c, outdoor_humidity_ratio) < enthalpy(zone_c, zone_humidity_ratio))
+    )
 
 
-def condensation_floor_c(outdoor_water: Floats, zone_water: Floats) -> Floats:
+def condensation_floor_c(outdoor_humidity_ratio: Floats, zone_humidity_ratio: Floats) -> Floats:
     """The coldest that a zone may be made. Outdoor air enters by the doors, and meets its surfaces.
 
     It is rounded up to a notch, so that a sensor's noise seldom moves it. It is -inf with no humidity.
     """
-    floor = np.fmax(dew_points(outdoor_water), dew_points(zone_water) + CONDENSATION_MARGIN_K)
+    floor = np.fmax(
+        dew_points(outdoor_humidity_ratio), dew_points(zone_humidity_ratio) + CONDENSATION_MARGIN_K
+    )
     return np.where(np.isnan(floor), -np.inf, np.ceil(floor / NOTCH_K) * NOTCH_K)
 
 

@@ -92,9 +92,11 @@ def _for_dust_and_heat(
     dust = np.fmax(ahead["pm25"] / limits.pm25, ahead["pm10"] / limits.pm10)
     cleaner = ahead["outdoor_pm25"] < np.fmin(ahead["pm25"], limits.pm25)
     outdoor = ahead["outdoor_temperature"]
-    outdoor_water, zone_water = humidity_ratios(fresh)
+    outdoor_humidity_ratio, zone_humidity_ratio = humidity_ratios(fresh)
     cool = outdoor < top - FREE_COOLING_LIFT_K
-    cool &= suits_free_cooling(outdoor, outdoor_water, ahead["temperature"], zone_water, limits.dew_point_c)
+    cool &= suits_free_cooling(
+        outdoor, outdoor_humidity_ratio, ahead["temperature"], zone_humidity_ratio, limits.dew_point_c
+    )
     smog = (ahead["outdoor_pm25"] > limits.pm25) & ~(dust < 1 - DUST_RAMP)
     warmth = np.minimum(1, 1 + (ahead["temperature"] - top) / FREE_COOLING_RAMP_K)
     return {

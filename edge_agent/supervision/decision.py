@@ -10,7 +10,7 @@ from edge_agent.building.parameters import SHORTEST_STEP_S, ZoneModel
 from edge_agent.control import measurements as sensors
 from edge_agent.control import occupancy
 from edge_agent.control.mpc.inputs import situation
-from edge_agent.control.mpc.planner import Memory, optimise
+from edge_agent.control.mpc.planner import WarmStart, optimise
 from edge_agent.control.mpc.programme import Unsolved
 from edge_agent.control.mpc.steering import spend_changes, steer
 from edge_agent.control.rule import follow_rule
@@ -44,7 +44,7 @@ class ControlState(Strict):
     advice: Setpoint | None = None  # the first step of the last plan, if it was not sent
     disobeyed_steps: int = 0
     spent_changes: float = 0  # of temperature set-points, less those earned back with time
-    memory: Memory | None = None
+    memory: WarmStart | None = None
     occupied_until: int = 0  # people are in the zone outside its hours
     co2_doubted: bool = False
     air_alarms: tuple[str, ...] = ()
@@ -160,5 +160,5 @@ def _starting_point(
 def _disobeyed_steps(state: ControlState, window: Window) -> int:
     if state.mode is not Mode.ACTIVE or state.command is None:
         return 0
-    differs = sensors.disobeys(window, state.command)
+    differs = sensors.readback_mismatch(window, state.command)
     return state.disobeyed_steps if differs is None else (state.disobeyed_steps + 1) * differs

@@ -42,14 +42,14 @@ def saturated(temperature):
 @dataclass
 class Hall:
     outdoor_mean: float
-    outdoor_water: float = 3.0
+    outdoor_humidity_ratio: float = 3.0
     outdoor_pm25: float = 15.0
     extra_entries: dict = field(default_factory=dict)  # by the step's start
 
     def __post_init__(self):
         self.rng, self.time, self.rows = np.random.default_rng(1), MONDAY, []
         self.air = self.surface = self.core = min(max(self.outdoor_mean, BAND[0]), BAND[1])
-        self.co2, self.water, self.pm25, self.people = 420.0, self.outdoor_water, 10.0, 0.0
+        self.co2, self.water, self.pm25, self.people = 420.0, self.outdoor_humidity_ratio, 10.0, 0.0
 
     @property
     def hour(self):
@@ -76,7 +76,7 @@ class Hall:
         ]
         row = dict(zip(NOISE, np.mean(states, axis=0), strict=True))
         row |= {"outdoor_temperature": outdoor, "outdoor_pm25": outdoor_pm25, "passengers": entries}
-        row |= {"outdoor_humidity": min(100 * self.outdoor_water / saturated(outdoor), 100)}
+        row |= {"outdoor_humidity": min(100 * self.outdoor_humidity_ratio / saturated(outdoor), 100)}
         row |= {"heating_setpoint": heating, "cooling_setpoint": cooling, "ventilation": ventilation}
         self.rows.append(row)
         self.time += STEP_S
@@ -100,7 +100,7 @@ class Hall:
         passes = max(-heat, 0) / AIR_KWH_PER_K / max(self.air - 11, 3)
         dried = passes * max(self.water - 7.8, 0)
         self.water += dt * (
-            self.people * 50 / VOLUME_M3 + changes * (self.outdoor_water - self.water) - dried
+            self.people * 50 / VOLUME_M3 + changes * (self.outdoor_humidity_ratio - self.water) - dried
         )
         self.co2 += dt * (self.people * 19_000 / VOLUME_M3 - changes * (self.co2 - 420))
         self.pm25 += dt * (

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.building.loads import LOADS, with_loads
+from edge_agent.building.estimator import LOADS, with_loads
 from edge_agent.building.parameters import ZoneModel
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.smoothing import reach, smooth
@@ -32,7 +32,7 @@ def test_it_recovers_the_hall(climate):
     assert model.heat.mass_kw_per_k * model.heat.mass_lag_h == pytest.approx(25 + 110, rel=0.4)
     assert model.co2.per_entry == pytest.approx(0.35 * 19_000 / hall.VOLUME_M3, rel=0.15)
     assert model.dust["pm25"].supply_share == pytest.approx(0.7, abs=0.15)
-    assert model.machines.cops(np.array([float(climate[0])]))[climate is HUMID] == pytest.approx(
+    assert model.plant.cops(np.array([float(climate[0])]))[climate is HUMID] == pytest.approx(
         hall.COP, rel=0.15
     )
     assert ZoneModel.model_validate_json(model.model_dump_json()) == model

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edge_agent.building.loads import with_loads
-from edge_agent.building.psychrometrics import dew_point, water
+from edge_agent.building.estimator import with_loads
+from edge_agent.building.psychrometrics import dew_point, humidity_ratio
 from edge_agent.control.mpc import programme as linear
 from edge_agent.cycle import State, cycle
 from edge_agent.forecasting.forecast import Forecast
@@ -32,7 +32,7 @@ def while_open(hall, name, days):
 
 
 def muggy_kh(hall, days):
-    grams = water(while_open(hall, "temperature", days), while_open(hall, "humidity", days))
+    grams = humidity_ratio(while_open(hall, "temperature", days), while_open(hall, "humidity", days))
     return sum(max(dew_point(value) - 19, 0) for value in grams.ravel()) / HOUR
 
 
@@ -143,10 +143,9 @@ def test_few_changes_a_day_are_kept_to():
     assert moved.sum() <= 2.5 * 12
 
 
-@pytest.mark.parametrize("limit", ["MAX_ITERATIONS", "MAX_SECONDS"])
-def test_a_slow_solve_falls_back_to_the_rule(monkeypatch, limit):
+def test_a_slow_solve_falls_back_to_the_rule(monkeypatch):
     hall = commissioned(*WINTER).run(0.5)
-    monkeypatch.setattr(linear, limit, 0 * getattr(linear, limit))
+    monkeypatch.setattr(linear, "MAX_ITERATIONS_PER_ROW", 0)
     decision = one_cycle(zone_with(model_of(*WINTER)), hall)
     assert decision.planner.startswith("rule: ") and "limit reached" in decision.planner
     assert decision.plan == one_cycle(zone_with(None), hall).plan

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from edge_agent.building.loads import with_loads
+from edge_agent.building.estimator import with_loads
 from edge_agent.building.parameters import ZoneModel
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.errors import HistoryError

@@ -11,7 +11,7 @@ from typing import Any
 import holidays
 import numpy as np
 
-from edge_agent.building.loads import LOADS, with_loads
+from edge_agent.building.estimator import LOADS, with_loads
 from edge_agent.control.settings import ControlSettings
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.channels import AIR, CHANNELS, OUTDOOR

@@ -4,15 +4,15 @@ from itertools import product
 
 import numpy as np
 
-from edge_agent.building.estimator import Balances, Inputs
+from edge_agent.building.estimator import Estimator, Inputs
 from edge_agent.building.parameters import Air, Co2, Dust, DustName, ZoneModel
 from edge_agent.building.psychrometrics import AIR_KWH_PER_M3_K
 from edge_agent.control.presets import OUTDOOR_CO2_PPM, PERSON_CO2_M3H, USUAL_DWELL_H
 from edge_agent.control.settings import Plant
 from edge_agent.core.arrays import Flags, Floats
 from training.identification.fitting import (
-    Belief,
-    CannotTell,
+    NotIdentifiable,
+    Prior,
     Values,
     block_means,
     estimate,
@@ -34,7 +34,7 @@ def rated_air(plant: Plant) -> Air | None:
 def fit_co2(model: ZoneModel, inputs: Inputs, plant: Plant, empty: Flags) -> ZoneModel:
     """With no counts, the crowd is known only while the zone is empty, so only those hours are used."""
     counter = next((name for name in ("occupancy", "passengers") if inputs.window.has(name)), None)
-    beliefs = _co2_beliefs(model.air, inputs, counter, rated=rated_air(plant) is not None)
+    priors = _co2_priors(model.air, inputs, counter, rated=rated_air(plant) is not None)
     block = max(1, 1800 // inputs.window.step_s)
 
     def built(values: Values) -> tuple[ZoneModel, Co2]:
@@ -46,40 +46,40 @@ def fit_co2(model: ZoneModel, inputs: Inputs, plant: Plant, empty: Flags) -> Zon
 
     def residuals(values: Values) -> list[Floats]:
         candidate, co2 = built(values)
-        balances = Balances(candidate, inputs)
-        unexplained = balances.co2_unexplained(co2, balances.counted(co2))
+        balances = Estimator(candidate, inputs)
+        unexplained = balances.co2_residual(co2, balances.counted(co2))
         return [block_means(np.where(empty | bool(counter), unexplained, np.nan), block)]
 
     try:
-        found = estimate("CO2", residuals, beliefs, rows_alike=4)
+        found = estimate("CO2", residuals, priors, rows_alike=4)
         values, doubt = found.values, found.errors["changes"]
-    except CannotTell:
-        values, doubt = {name: belief.value for name, belief in beliefs.items()}, beliefs["changes"].spread
+    except NotIdentifiable:
+        values, doubt = {name: prior.value for name, prior in priors.items()}, priors["changes"].spread
     if doubt > MAX_DOUBT * values["changes"]:
-        raise CannotTell(
+        raise NotIdentifiable(
             "CO2 does not show how much air the fan brings in; set plant.airflow_m3s and volume_m3"
         )
     return _with_filters(*built(values), inputs)
 
 
-def _co2_beliefs(air: Air, inputs: Inputs, counter: str | None, rated: bool) -> dict[str, Belief]:
-    beliefs = {
-        "changes": Belief(air.changes, air.changes * (0.1 if rated else 1), 0.05),
-        "leakage": Belief(air.leakage, 0.3),
-        "outdoor_ppm": Belief(OUTDOOR_CO2_PPM, 15, 300, 600),
-        "mixing_h": Belief(inputs.step_h / 2, inputs.step_h * (0.3 if counter else 0.01)),
+def _co2_priors(air: Air, inputs: Inputs, counter: str | None, rated: bool) -> dict[str, Prior]:
+    priors = {
+        "changes": Prior(air.changes, air.changes * (0.1 if rated else 1), 0.05),
+        "leakage": Prior(air.leakage, 0.3),
+        "outdoor_ppm": Prior(OUTDOOR_CO2_PPM, 15, 300, 600),
+        "mixing_h": Prior(inputs.step_h / 2, inputs.step_h * (0.3 if counter else 0.01)),
     }
     if not counter:
-        return beliefs
+        return priors
     removed = (air.changes * inputs["ventilation"] + air.leakage) * (inputs.co2 - OUTDOOR_CO2_PPM)
     crowd = max(rms(removed), 1.0)
     per_count = (
         crowd / max(rms(inputs.window[counter]), 1e-3) * (inputs.step_h if counter == "passengers" else 1)
     )
-    return beliefs | {
-        "per_count": Belief(per_count, per_count),
-        "dwell_h": Belief(USUAL_DWELL_H, 0.3, 0, 3),
-        "door_leakage": Belief(0.1 / crowd, 0.3 / crowd),
+    return priors | {
+        "per_count": Prior(per_count, per_count),
+        "dwell_h": Prior(USUAL_DWELL_H, 0.3, 0, 3),
+        "door_leakage": Prior(0.1 / crowd, 0.3 / crowd),
     }
 
 
@@ -98,7 +98,7 @@ def _with_filters(model: ZoneModel, co2: Co2, inputs: Inputs) -> ZoneModel:
     """Choose the smoothing that best predicts the next reading, and measure the error that is left."""
 
     def surprises(tuned: Co2) -> tuple[Floats, Floats]:
-        balances = Balances(model.model_copy(update={"co2": tuned}), inputs)
+        balances = Estimator(model.model_copy(update={"co2": tuned}), inputs)
         counted = np.nan_to_num(balances.counted(tuned))
         crowd = counted + np.roll(balances.crowd - counted, 1)
         rise = balances.co2_rise(tuned, crowd)
@@ -121,22 +121,22 @@ def _with_filters(model: ZoneModel, co2: Co2, inputs: Inputs) -> ZoneModel:
 
 
 def fit_dust(model: ZoneModel, inputs: Inputs, name: DustName) -> Dust:
-    balances, level = Balances(model, inputs), max(rms(inputs.window[name]), 1.0)
+    balances, level = Estimator(model, inputs), max(rms(inputs.window[name]), 1.0)
     follows_outdoor = inputs.window.has("outdoor_pm25")
     share = 1.0 if follows_outdoor else level
-    beliefs = {
-        "supply_share": Belief(0.5 * share, share),
-        "leak_share": Belief(share, share),
-        "settling": Belief(0.5, 2),
-        "crowd": Belief(0.1 * level / max(rms(balances.crowd), 1.0), level / max(rms(balances.crowd), 1.0)),
+    priors = {
+        "supply_share": Prior(0.5 * share, share),
+        "leak_share": Prior(share, share),
+        "settling": Prior(0.5, 2),
+        "crowd": Prior(0.1 * level / max(rms(balances.crowd), 1.0), level / max(rms(balances.crowd), 1.0)),
     }
 
     def unexplained(values: Values) -> Floats:
-        return balances.dust_unexplained(name, Dust(follows_outdoor=follows_outdoor, error=0, **values))
+        return balances.dust_residual(name, Dust(follows_outdoor=follows_outdoor, error=0, **values))
 
     block = max(1, 1800 // inputs.window.step_s)
     values = estimate(
-        name, lambda values: [block_means(unexplained(values), block)], beliefs, rows_alike=4
+        name, lambda values: [block_means(unexplained(values), block)], priors, rows_alike=4
     ).values
     return Dust(
         follows_outdoor=follows_outdoor, error=rms(unexplained(values)) * inputs.step_h / level, **values

@@ -13,12 +13,12 @@ MAX_EVALUATIONS = 25
 MIN_ROWS = 24
 
 
-class CannotTell(Exception):
+class NotIdentifiable(Exception):
     """The history does not determine the model. The message says why."""
 
 
 @dataclass(frozen=True)
-class Belief:
+class Prior:
     value: float
     spread: float
     low: float = 0.0
@@ -44,16 +44,16 @@ def rms(values: Floats) -> float:
 
 
 def estimate(
-    what: str, residuals: Callable[[Values], list[Floats]], beliefs: Mapping[str, Belief], rows_alike: float
+    what: str, residuals: Callable[[Values], list[Floats]], priors: Mapping[str, Prior], rows_alike: float
 ) -> Estimate:
     """Each series of residuals is weighed by its own scatter, found in a first pass.
 
     Neighbouring residuals share their causes, so `rows_alike` of them count as one observation.
     """
-    prior, spread, low, high = np.array([(b.value, b.spread, b.low, b.high) for b in beliefs.values()]).T
+    prior, spread, low, high = np.array([(b.value, b.spread, b.low, b.high) for b in priors.values()]).T
 
     def named(shift: Floats) -> Values:
-        return dict(zip(beliefs, (prior + shift * spread).clip(low, high).tolist(), strict=True))
+        return dict(zip(priors, (prior + shift * spread).clip(low, high).tolist(), strict=True))
 
     def weighed(shift: Floats, scales: list[float]) -> Floats:
         scaled = np.concatenate(
@@ -65,7 +65,7 @@ def estimate(
 
     shift = np.zeros(prior.size)
     if np.isfinite(residuals(named(shift))[0]).sum() < MIN_ROWS:
-        raise CannotTell(f"too few hours have every reading that the {what} balance needs")
+        raise NotIdentifiable(f"too few hours have every reading that the {what} balance needs")
     bounds = ((low - prior) / spread, (high - prior) / spread)
     for _ in range(2):
         scales = [max(rms(part), 1e-6) for part in residuals(named(shift))]
@@ -74,4 +74,4 @@ def estimate(
         )
         shift = found.x
     errors = np.sqrt(np.diag(np.linalg.pinv(found.jac.T @ found.jac))) * spread
-    return Estimate(named(shift), dict(zip(beliefs, errors.tolist(), strict=True)))
+    return Estimate(named(shift), dict(zip(priors, errors.tolist(), strict=True)))

@@ -1,12 +1,12 @@
-"""What the planner expects in each block ahead: weather, loads, and the margins they call for."""
+"""What the planner expects in each stage ahead: weather, loads, and the margins they call for."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.building.estimator import Balances
+from edge_agent.building.estimator import Estimator
 from edge_agent.building.parameters import Co2
-from edge_agent.building.psychrometrics import water
+from edge_agent.building.psychrometrics import humidity_ratio
 from edge_agent.control.mpc.horizon import Horizon
 from edge_agent.control.mpc.profiles import Profiles
 from edge_agent.control.settings import ControlSettings
@@ -24,15 +24,15 @@ MIN_HEADROOM = 0.6  # of a capacity, whatever the interval
 
 
 @dataclass(frozen=True)
-class Outlook:
-    """One value a block. What the zone does not measure is zero."""
+class Disturbances:
+    """One value a stage. What the zone does not measure is zero."""
 
     outdoor: Floats
-    outdoor_water: Floats
-    sensed_outdoor_water: Floats  # whatever the model covers; NaN with no sensor
+    outdoor_humidity_ratio: Floats
+    sensed_outdoor_humidity_ratio: Floats  # whatever the model covers; NaN with no sensor
     outdoor_dust: Floats
     heat_load: Floats
-    crowd: Floats
+    co2_generation: Floats
     announced: Floats  # the part of the crowd that only the expected passengers foretell
     co2_max: Floats
     ventilation_min: Floats
@@ -44,12 +44,12 @@ class Outlook:
 def outlook(
     settings: ControlSettings,
     calendar: Calendar,
-    balances: Balances,
+    balances: Estimator,
     window: Window,
     forecast: Forecast,
     expected: Floats | None,
     horizon: Horizon,
-) -> Outlook:
+) -> Disturbances:
     model, profiles = balances.model, Profiles(window, calendar, horizon.times)
 
     def weather(name: str) -> Floats:
@@ -63,16 +63,16 @@ def outlook(
         announced = _announced(model.co2, crowd, expected, window.step_s)
     heat_load = _heat_load(model.heat.crowd_kw, window, forecast, profiles, crowd, announced)
     crowd, outdoor = horizon.mean(crowd + announced), weather("outdoor_temperature")
-    outdoor_water = np.full(outdoor.size, np.nan)
-    if np.isfinite(balances.inputs.outdoor_water[-1]):
+    outdoor_humidity_ratio = np.full(outdoor.size, np.nan)
+    if np.isfinite(balances.inputs.outdoor_humidity_ratio[-1]):
         near = _median(forecast, "outdoor_humidity")
-        near = None if near is None else water(outdoor[: near.size], near)
-        past = water(window["outdoor_temperature"], window["outdoor_humidity"])
-        outdoor_water = profiles.extend(past, near, WEATHER_FADE_H, profiles.by_age).clip(0)
-    return Outlook(
+        near = None if near is None else humidity_ratio(outdoor[: near.size], near)
+        past = humidity_ratio(window["outdoor_temperature"], window["outdoor_humidity"])
+        outdoor_humidity_ratio = profiles.extend(past, near, WEATHER_FADE_H, profiles.by_age).clip(0)
+    return Disturbances(
         horizon.mean(outdoor),
-        horizon.mean(outdoor_water) if model.moisture else np.zeros(crowd.size),
-        horizon.mean(outdoor_water),
+        horizon.mean(outdoor_humidity_ratio) if model.moisture else np.zeros(crowd.size),
+        horizon.mean(outdoor_humidity_ratio),
         horizon.mean(np.nan_to_num(weather("outdoor_pm25")).clip(0)),
         horizon.mean(heat_load),
         crowd,
@@ -86,7 +86,7 @@ def _median(forecast: Forecast, name: str) -> Floats | None:
     return forecast.bands[name][:, 1] if name in forecast.bands else None
 
 
-def _crowd_soon(co2: Co2, balances: Balances, forecast: Forecast) -> Floats | None:
+def _crowd_soon(co2: Co2, balances: Estimator, forecast: Forecast) -> Floats | None:
     """The mean of the load's own forecast and of the forecast entries, each staying the usual time."""
     load, entries = _median(forecast, "co2_load"), _median(forecast, "passengers")
     if entries is None or co2.counter != "passengers":
@@ -122,7 +122,7 @@ def _heat_load(
 
 
 def _upside(forecast: Forecast, name: str, horizon: Horizon, column: int = 2) -> Floats:
-    """How far a quantile lies from the median in each block. The last lead serves for later ones."""
+    """How far a quantile lies from the median in each stage. The last lead serves for later ones."""
     if name not in forecast.bands:
         return np.zeros(horizon.cuts.size)
     band = forecast.bands[name]
@@ -130,11 +130,11 @@ def _upside(forecast: Forecast, name: str, horizon: Horizon, column: int = 2) ->
 
 
 def _air_limits(
-    settings: ControlSettings, balances: Balances, forecast: Forecast, horizon: Horizon, crowd: Floats
+    settings: ControlSettings, balances: Estimator, forecast: Forecast, horizon: Horizon, crowd: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The CO2 margin covers one step's surprise, since the next cycle corrects it.
 
-    Later surprises need fan capacity to correct them with, so that is what later blocks keep back.
+    Later surprises need fan capacity to correct them with, so that is what later stages keep back.
     """
     limits, is_open = settings.limits, horizon.schedule.is_open
     if not (co2 := balances.model.co2):

@@ -1,4 +1,4 @@
-"""Cuts the two days ahead into blocks: single steps at first, then ever longer ones."""
+"""Cuts the two days ahead into stages: single steps at first, then ever longer ones."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,13 @@ from edge_agent.core.calendar import DAY_S
 
 LOOK_AHEAD_S = 2 * DAY_S  # the second day gives a value to the heat stored at the end of the first
 SINGLE_STEPS = 2
-BLOCK_UNTIL_S = {900: 2700, 1800: 7200, 3600: 21_600, 14_400: DAY_S, DAY_S: LOOK_AHEAD_S}  # length: lead
-RUN_UP_S = 1800  # the last stretch before opening is a block of its own
+STAGE_UNTIL_S = {900: 2700, 1800: 7200, 3600: 21_600, 14_400: DAY_S, DAY_S: LOOK_AHEAD_S}  # length: lead
+RUN_UP_S = 1800  # the last stretch before opening is a stage of its own
 
 
 @dataclass(frozen=True)
 class Horizon:
-    """`times` has the start of every step, and `cuts` the index of each block's first step."""
+    """`times` has the start of every step, and `cuts` the index of each stage's first step."""
 
     step_s: int
     times: Ints
@@ -28,8 +28,8 @@ class Horizon:
     def mean(self, steps: Floats) -> Floats:
         return np.asarray(np.add.reduceat(steps, self.cuts) * (self.step_s / 3600) / self.hours)
 
-    def spread(self, blocks: Floats) -> Floats:
-        return np.repeat(blocks, np.diff(self.cuts, append=self.times.size))
+    def spread(self, stages: Floats) -> Floats:
+        return np.repeat(stages, np.diff(self.cuts, append=self.times.size))
 
 
 def horizon(timetable: Timetable, now: int, step_s: int) -> Horizon:
@@ -45,7 +45,7 @@ def horizon(timetable: Timetable, now: int, step_s: int) -> Horizon:
     cut[np.maximum(opening - RUN_UP_S // step_s, 0)] = True
     cut[np.minimum(opening + 1, times.size - 1)] = True
     local = calendar.local(times)
-    for length_s, until_s in BLOCK_UNTIL_S.items():
+    for length_s, until_s in STAGE_UNTIL_S.items():
         cut |= (local % min(length_s, DAY_S // 4) < step_s) & (lead <= until_s)
     cuts = np.flatnonzero(cut)
     hours = np.diff(cuts, append=times.size) * step_s / 3600

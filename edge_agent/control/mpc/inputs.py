@@ -1,14 +1,14 @@
-"""Everything that one plan starts from: the zone's state now, and each block ahead."""
+"""Everything that one plan starts from: the zone's state inputs, and each stage ahead."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from edge_agent.building.estimator import Balances, Inputs, mass_reach
+from edge_agent.building.estimator import Estimator, Inputs, mass_reach
 from edge_agent.building.parameters import DustName, ZoneModel
-from edge_agent.building.simulator import Block, Hall
-from edge_agent.control.mpc.disturbances import Outlook, outlook
+from edge_agent.building.simulator import Stage, ZoneState
+from edge_agent.control.mpc.disturbances import Disturbances, outlook
 from edge_agent.control.mpc.horizon import Horizon, horizon
 from edge_agent.control.mpc.programme import Unsolved
 from edge_agent.control.outdoor_air import condensation_floor_c, suits_free_cooling
@@ -25,22 +25,22 @@ DUST_MEMORY_H = 1.0
 
 
 @dataclass(frozen=True)
-class Situation:
+class MpcInputs:
     settings: ControlSettings
     model: ZoneModel  # less the parts whose sensors are silent
-    hall: Hall
+    state: ZoneState
     horizon: Horizon
-    outlook: Outlook
-    recent: Balances
+    disturbances: Disturbances
+    recent: Estimator
 
     @cached_property
-    def leakage(self) -> Floats:
-        return self.model.air.leaks(self.outlook.crowd)
-
-    @cached_property
-    def water_load(self) -> Floats:
+    def moisture_load(self) -> Floats:
         moisture = self.model.moisture
-        return moisture.steady + moisture.crowd * self.outlook.crowd if moisture else 0 * self.leakage
+        return (
+            moisture.steady + moisture.crowd * self.disturbances.co2_generation
+            if moisture
+            else np.zeros(self.horizon.hours.size)
+        )
 
     @cached_property
     def band(self) -> Floats:
@@ -56,9 +56,11 @@ class Situation:
         limits, hours, (low, high) = self.settings.limits, self.horizon.schedule, self.band.T
         depth = np.where(hours.is_open, limits.storing_k, np.inf)
         coldest = np.maximum(
-            high - depth, np.minimum(self.model.machines.coil_c + ABOVE_COIL_K, hours.open_band[:, 0])
+            high - depth, np.minimum(self.model.plant.coil_c + ABOVE_COIL_K, hours.open_band[:, 0])
         )
-        dry = condensation_floor_c(self.outlook.sensed_outdoor_water, self.recent.inputs.water[-1:])
+        dry = condensation_floor_c(
+            self.disturbances.sensed_outdoor_humidity_ratio, self.recent.inputs.humidity_ratio[-1:]
+        )
         coldest = np.maximum(coldest, np.minimum(dry, hours.open_band[:, 1]))
         coldest = coldest.clip(min=limits.cooling_range[0] if limits.cooling_range else hours.open_band[:, 0])
         warmest = low + depth
@@ -66,27 +68,29 @@ class Situation:
         return coldest.clip(low, high), warmest.clip(low, high)
 
     def may_free_cool(self, temperatures: Floats) -> Flags:
-        """For each block, with the zone at these temperatures and at its present humidity."""
-        ahead, dew_point_c = self.outlook, self.settings.limits.dew_point_c
-        humid = self.recent.inputs.water[-1:]
-        return suits_free_cooling(ahead.outdoor, ahead.sensed_outdoor_water, temperatures, humid, dew_point_c)
+        """For each stage, with the zone at these temperatures and at its present humidity."""
+        ahead, dew_point_c = self.disturbances, self.settings.limits.dew_point_c
+        humid = self.recent.inputs.humidity_ratio[-1:]
+        return suits_free_cooling(
+            ahead.outdoor, ahead.sensed_outdoor_humidity_ratio, temperatures, humid, dew_point_c
+        )
 
     @cached_property
-    def blocks(self) -> list[Block]:
-        ahead = self.outlook
-        weather = (ahead.outdoor, ahead.outdoor_water, self.leakage)
-        loads = (ahead.heat_load, ahead.crowd, self.water_load)
+    def stages(self) -> list[Stage]:
+        ahead = self.disturbances
+        weather = (ahead.outdoor, ahead.outdoor_humidity_ratio)
+        loads = (ahead.heat_load, ahead.co2_generation, self.moisture_load)
         columns = (self.horizon.hours, *weather, *loads, *self.band.T, ahead.heating_max, ahead.cooling_max)
-        return [Block(*row) for row in np.column_stack(columns).tolist()]
+        return [Stage(*row) for row in np.column_stack(columns).tolist()]
 
     @cached_property
     def co2_max(self) -> Floats:
-        return self.outlook.co2_max - (self.model.co2.outdoor_ppm if self.model.co2 else 0)
+        return self.disturbances.co2_max - (self.model.co2.outdoor_ppm if self.model.co2 else 0)
 
     def dust(self, name: DustName) -> tuple[float, float]:
-        """The level now, and the source that the model has lately been missing."""
+        """The level inputs, and the source that the model has lately been missing."""
         inputs = self.recent.inputs
-        missed = inputs.smooth(self.recent.dust_unexplained(name, self.model.dust[name]), DUST_MEMORY_H)
+        missed = inputs.smooth(self.recent.dust_residual(name, self.model.dust[name]), DUST_MEMORY_H)
         return float(inputs[name][-1]), float(np.nan_to_num(missed[-1]))
 
 
@@ -96,28 +100,27 @@ def situation(
     window: Window,
     forecast: Forecast,
     expected: Floats | None,
-) -> Situation:
+) -> MpcInputs:
     """`window` holds the loads already."""
     inputs = Inputs(window.tail(RECENT_S // window.step_s))
     model = _still_sensed(model, inputs)
-    recent = Balances(model, inputs)
-    recent.crowd = np.nan_to_num(inputs.window["co2_load"])
-    hall = Hall(
+    recent = Estimator(model, inputs, np.nan_to_num(inputs.window["co2_load"]))
+    state = ZoneState(
         float(inputs["temperature"][-1]),
-        float(Balances(model, Inputs(window.tail(mass_reach(window.step_s)))).mass[-1]),
+        float(Estimator(model, Inputs(window.tail(mass_reach(window.step_s)))).mass[-1]),
         float(recent.co2_level(model.co2)[-1]) - model.co2.outdoor_ppm if model.co2 else 0.0,
-        float(inputs.water[-1]) if model.moisture else 0.0,
+        float(inputs.humidity_ratio[-1]) if model.moisture else 0.0,
     )
-    blocks = horizon(timetable, window.end, window.step_s)
-    ahead = outlook(timetable.settings, timetable.calendar, recent, window, forecast, expected, blocks)
+    stages = horizon(timetable, window.end, window.step_s)
+    ahead = outlook(timetable.settings, timetable.calendar, recent, window, forecast, expected, stages)
     needed = {
-        "the zone's state": np.array(hall),
-        "the weather outlook": ahead.outdoor + ahead.outdoor_water,
-        "the load forecast": ahead.heat_load + ahead.crowd,
+        "the zone's state": np.array(state),
+        "the weather outlook": ahead.outdoor + ahead.outdoor_humidity_ratio,
+        "the load forecast": ahead.heat_load + ahead.co2_generation,
     }
     if unknown := [name for name, values in needed.items() if not np.isfinite(values).all()]:
         raise Unsolved(f"{unknown[0]} is not known")
-    return Situation(timetable.settings, model, hall, blocks, ahead, recent)
+    return MpcInputs(timetable.settings, model, state, stages, ahead, recent)
 
 
 def _still_sensed(model: ZoneModel, inputs: Inputs) -> ZoneModel:

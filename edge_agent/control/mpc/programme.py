@@ -1,124 +1,198 @@
-"""A linear programme over blocks of time, solved by HiGHS."""
+"""A linear programme over the stages of a horizon, built from nonlinear equations and solved by HiGHS.
 
-from collections.abc import Sequence
+Each variable has a nominal value in every stage. Arithmetic on variables gives an `Affine`, which is the
+tangent of the result at those values:
+
+    f(x) ≈ f(x₀) + Σ ∂f/∂xᵢ · (xᵢ − x₀ᵢ)
+
+So the optimiser calls the same equations as the simulator, and nobody differentiates by hand.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from edge_agent.core.arrays import Flags, Floats, Ints
+from edge_agent.core.arrays import Flags, Floats, Ints, Quantity
 
-MAX_ITERATIONS = 5000  # ten times the usual; unlike a time limit, it gives the same answer on any machine
-MAX_SECONDS = 0.5
-Given = Floats | float
+MAX_ITERATIONS_PER_ROW = 25  # ten times the usual; unlike a time limit, it is the same on any machine
 
 
 class Unsolved(Exception):
-    """The solver found no plan in time."""
+    """There is no plan this cycle. The message says why."""
 
 
-@dataclass(frozen=True)
-class Variable:
-    """One value a block: the sum of its pieces, each with its own bounds and cost."""
+class Piece(NamedTuple):
+    """One column a stage. A variable is the sum of its pieces, so its cost can be piecewise linear."""
 
-    columns: Ints  # shaped (pieces, blocks)
+    low: Quantity
+    high: Quantity
+    cost: Quantity = 0.0
 
 
-Terms = list[tuple[Variable, Given]]
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """The columns that an `Affine` has a slope for."""
+
+    columns: Ints  # (pieces, stages)
+    nominal: Floats  # (stages,)
+
+
+# For each operation, the partial derivatives by its arguments.
+_DERIVATIVES: dict[np.ufunc, Callable[..., tuple[Quantity, ...]]] = {
+    np.add: lambda a, b: (1.0, 1.0),
+    np.subtract: lambda a, b: (1.0, -1.0),
+    np.negative: lambda a: (-1.0,),
+    np.multiply: lambda a, b: (b, a),
+    np.divide: lambda a, b: (1 / b, -a / (b * b)),
+    np.maximum: lambda a, b: (a > b, a <= b),
+    np.minimum: lambda a, b: (a < b, a >= b),
+    np.exp: lambda a: (np.exp(a),),
+}
+
+
+class Affine(NDArrayOperatorsMixin):
+    """One value a stage: its nominal value, and its slope by each variable."""
+
+    __slots__ = ("nominal", "slopes")
+
+    def __init__(self, nominal: Floats, slopes: dict[_Source, Quantity]) -> None:
+        self.nominal, self.slopes = nominal, slopes
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *arguments: Any, **options: Any) -> "Affine":
+        values = [nominal_of(each) for each in arguments]
+        slopes: dict[_Source, Quantity] = {}
+        for argument, derivative in zip(arguments, _DERIVATIVES[ufunc](*values), strict=True):
+            if isinstance(argument, Affine):
+                for source, slope in argument.slopes.items():
+                    chained = slope * derivative
+                    slopes[source] = slopes[source] + chained if source in slopes else chained
+        return Affine(ufunc(*values), slopes)
+
+    def damped(self, share: Quantity) -> "Affine":
+        """The same nominal value with `share` of each slope. At 0 the optimiser sees a constant."""
+        return Affine(self.nominal, {source: slope * share for source, slope in self.slopes.items()})
+
+    def previous(self, start: float) -> "Affine":
+        """The value one stage earlier. Before the first stage it is the constant `start`."""
+        later = np.arange(self.nominal.size) > 0
+        before = np.maximum(np.arange(self.nominal.size) - 1, 0)
+        slopes = {
+            _Source(source.columns[:, before], source.nominal[before]): (slope + np.zeros(later.size))[before]
+            * later
+            for source, slope in self.slopes.items()
+        }
+        return Affine(np.where(later, self.nominal[before], start), slopes)
+
+
+def nominal_of(quantity: Quantity) -> Quantity:
+    return quantity.nominal if isinstance(quantity, Affine) else quantity
 
 
 class Programme:
-    def __init__(self, blocks: int) -> None:
-        self.blocks = blocks
-        self._columns: list[Floats] = []  # low, high and cost of each piece
-        self._rows: list[Floats] = []  # low and high
-        self._entries: list[tuple[Ints, Ints, Floats]] = []
-        self._row_count: int = 0
+    def __init__(self, stages: int) -> None:
+        self.stages = stages
+        self._pieces: list[Floats] = []  # each (3, stages): low, high and cost
+        self._costs: list[Affine] = []
+        self._sides: list[Floats] = []  # each (2, rows): low and high
+        self._entries: list[tuple[Ints, Ints, Floats]] = []  # rows, columns and factors
+        self._row_count = 0
         self._solution = np.empty(0)
 
-    def variable(self, *pieces: tuple[Given, Given, Given]) -> Variable:
-        first = len(self._columns) * self.blocks
-        for low, high, cost in pieces:
-            piece = np.empty((3, self.blocks))
-            piece[0], piece[1], piece[2] = low, high, cost
-            self._columns.append(piece)
-        return Variable(np.arange(first, len(self._columns) * self.blocks).reshape(-1, self.blocks))
+    def variable(self, nominal: Quantity, *pieces: Piece) -> Affine:
+        first = len(self._pieces) * self.stages
+        for piece in pieces:
+            table = np.empty((3, self.stages))
+            table[0], table[1], table[2] = piece
+            self._pieces.append(table)
+        columns = np.arange(first, len(self._pieces) * self.stages).reshape(-1, self.stages)
+        values = nominal + np.zeros(self.stages)
+        return Affine(values, {_Source(columns, values): 1.0})
 
-    def balance(
-        self,
-        state: Variable,
-        start: float,
-        inertia: Floats,
-        terms: Terms,
-        equals: Given,
-    ) -> None:
-        """In each block, inertia × (state − the state before) + the terms = `equals`."""
-        rows = self._row_count + np.arange(self.blocks)
-        for variable, factor in terms:
-            self._add(rows, variable.columns, factor + inertia if variable is state else factor)
-        self._add(rows[1:], state.columns[:, :-1], -inertia[1:])
-        sides = np.empty((2, self.blocks))
-        sides[:] = equals
-        sides[:, 0] += inertia[0] * start
-        self._close(sides)
+    @staticmethod
+    def piece(variable: Affine, index: int) -> Affine:
+        """One piece of a variable, as a variable with a nominal value of 0."""
+        [source] = variable.slopes
+        zeros = np.zeros(source.nominal.size)
+        return Affine(zeros, {_Source(source.columns[index : index + 1], zeros): 1.0})
 
-    def total(self, terms: Sequence[tuple[Ints, Given]], most: float) -> None:
-        """One limit on a weighted sum of pieces over all blocks."""
-        for columns, factor in terms:
-            self._add(np.full(self.blocks, self._row_count), columns[None], factor)
-        self._close(np.array([[-np.inf], [most]]))
+    def minimise(self, cost: Affine) -> None:
+        """Add each stage's cost to the objective."""
+        self._costs.append(cost)
 
-    def _add(self, rows: Ints, columns: Ints, factor: Given) -> None:
-        pieces = len(columns)
-        factors = np.tile(np.zeros(rows.size) + factor, pieces)
-        self._entries.append((np.concatenate([rows] * pieces), columns.ravel(), factors))
+    def require(self, expression: Affine, low: Quantity = 0.0, high: Quantity = 0.0) -> None:
+        """low ≤ expression ≤ high in every stage."""
+        constant = self._add(expression, self._row_count + np.arange(self.stages))
+        self._close(np.array([low - constant, high - constant]))
+
+    def limit_total(self, expression: Affine, high: float) -> None:
+        """The sum of the expression over all stages is at most `high`."""
+        constant = self._add(expression, np.full(self.stages, self._row_count))
+        self._close(np.array([[-np.inf], [high - constant.sum()]]))
+
+    def _add(self, expression: Affine, rows: Ints) -> Floats:
+        """Enter the slopes in these rows, and return the expression's constant part."""
+        constant = expression.nominal
+        for source, slope in expression.slopes.items():
+            factors = slope + np.zeros(self.stages)
+            constant = constant - factors * source.nominal
+            self._entries += [(rows, columns, factors) for columns in source.columns]
+        return constant
 
     def _close(self, sides: Floats) -> None:
-        self._rows.append(sides)
+        self._sides.append(sides)
         self._row_count += sides.shape[1]
 
     def solve(self) -> None:
-        import highspy  # 10 MB that a zone with no model never needs
+        """Raises Unsolved."""
+        import highspy  # 10 MB that a station with no model never needs
 
-        low, high, cost = np.concatenate(self._columns, axis=1)
-        row_low, row_high = np.concatenate(self._rows, axis=1)
-        rows, columns, factors = (np.concatenate(part) for part in zip(*self._entries, strict=True))
-        if not np.isfinite([factors.sum(), cost.sum(), row_high.sum()]).all():
+        low, high, cost = np.concatenate(self._pieces, axis=1)
+        for expression in self._costs:
+            for source, slope in expression.slopes.items():
+                np.add.at(cost, source.columns, slope + np.zeros(source.columns.shape))
+        row_low, row_high = np.concatenate(self._sides, axis=1)
+        starts, rows, factors = self._matrix(cost.size)
+        if np.isnan([factors.sum(), cost.sum(), np.abs(row_high).sum(), np.abs(high).sum()]).any():
             raise Unsolved("a forecast or a reading is not a number")
-        order = np.argsort(columns, kind="stable")
-        starts = np.searchsorted(columns[order], np.arange(cost.size))
         solver = highspy.Highs()  # type: ignore[no-untyped-call]
         options: dict[str, str | float] = {
             "output_flag": False,
             "threads": 1,
             "presolve": "off",
             "solver": "simplex",
+            "simplex_iteration_limit": MAX_ITERATIONS_PER_ROW * self._row_count,
         }
-        for name, value in (
-            options | {"simplex_iteration_limit": MAX_ITERATIONS, "time_limit": MAX_SECONDS}
-        ).items():
+        for name, value in options.items():
             solver.setOptionValue(name, value)
-        solver.addRows(
-            row_low.size, row_low, row_high, 0, np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)
-        )
-        solver.addCols(
-            cost.size,
-            cost,
-            low,
-            high,
-            order.size,
-            starts.astype(np.int32),
-            rows[order].astype(np.int32),
-            factors[order],
-        )
+        no_entries = np.empty(0, np.int32)
+        solver.addRows(row_low.size, row_low, row_high, 0, no_entries, no_entries, np.empty(0))
+        solver.addCols(cost.size, cost, low, high, factors.size, starts, rows, factors)
         solver.run()
         if (status := solver.getModelStatus()) != highspy.HighsModelStatus.kOptimal:
             raise Unsolved(solver.modelStatusToString(status).lower())
         self._solution = np.array(solver.getSolution().col_value)
 
-    def at_most(self, variable: Variable) -> Flags:
-        """Where a variable of one piece is above zero and at its upper bound."""
-        most = self._columns[variable.columns[0, 0] // self.blocks][1]
-        return np.asarray(self[variable] > np.maximum(0.99 * most, 1e-6))
+    def _matrix(self, column_count: int) -> tuple[np.ndarray, np.ndarray, Floats]:
+        """Compressed by column, with the entries of one cell added up and zeros left out."""
+        rows, columns, factors = (np.concatenate(part) for part in zip(*self._entries, strict=True))
+        cells, index = np.unique(columns * self._row_count + rows, return_inverse=True)
+        sums = np.bincount(index, factors)
+        cells, sums = cells[sums != 0], sums[sums != 0]
+        starts = np.searchsorted(cells // self._row_count, np.arange(column_count))
+        return starts.astype(np.int32), (cells % self._row_count).astype(np.int32), sums.astype(float)
 
-    def __getitem__(self, variable: Variable) -> Floats:
-        return np.asarray(self._solution[variable.columns].sum(axis=0))
+    def value(self, expression: Quantity) -> Floats:
+        """At the solution."""
+        total = nominal_of(expression) + np.zeros(self.stages)
+        for source, slope in expression.slopes.items() if isinstance(expression, Affine) else ():
+            total = total + slope * (self._solution[source.columns].sum(axis=0) - source.nominal)
+        return np.asarray(total)
+
+    def saturated(self, variable: Affine) -> Flags:
+        """Where a variable of one piece is above zero and at its upper bound."""
+        [source] = variable.slopes
+        high = self._pieces[source.columns[0, 0] // self.stages][1]
+        return np.asarray(self.value(variable) > np.maximum(0.99 * high, 1e-6))

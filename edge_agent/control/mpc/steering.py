@@ -4,7 +4,7 @@ import numpy as np
 
 from edge_agent.building.simulator import ventilation_for
 from edge_agent.control.mpc.explain import reason
-from edge_agent.control.mpc.inputs import Situation
+from edge_agent.control.mpc.inputs import MpcInputs
 from edge_agent.control.mpc.problem import Solution
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.control.settings import Limits
@@ -27,29 +27,29 @@ def spend_changes(
 
 
 def steer(
-    now: Situation, solution: Solution, times: range, previous: Setpoint | None, spent_changes: float
+    inputs: MpcInputs, solution: Solution, times: range, previous: Setpoint | None, spent_changes: float
 ) -> list[Setpoint]:
     """The fewer changes are left, the larger a move must be. With none left, nothing is stored."""
-    spare = 1 - spent_changes / (BURST_SHARE * now.settings.limits.changes_a_day)
+    spare = 1 - spent_changes / (BURST_SHARE * inputs.settings.limits.changes_a_day)
     worth = float(np.interp(spare, (0, 0.5), (SPARING_K, CALM_K))) if spare > 0 else np.inf
-    blocks = (np.searchsorted(now.horizon.cuts, np.arange(len(times)), side="right") - 1).tolist()
+    stages = (np.searchsorted(inputs.horizon.cuts, np.arange(len(times)), side="right") - 1).tolist()
     chosen, last = {}, previous.temperatures if previous else None
-    for block in range(blocks[-1] + 1):
-        last = _temperatures(now, solution, block, last, worth)
-        chosen[block] = (*last, _ventilation(now, solution, block), reason(now, solution, block, *last))
-    return [Setpoint(time, *chosen[block]) for time, block in zip(times, blocks, strict=True)]
+    for stage in range(stages[-1] + 1):
+        last = _temperatures(inputs, solution, stage, last, worth)
+        chosen[stage] = (*last, _ventilation(inputs, solution, stage), reason(inputs, solution, stage, *last))
+    return [Setpoint(time, *chosen[stage]) for time, stage in zip(times, stages, strict=True)]
 
 
 def _temperatures(
-    now: Situation, solution: Solution, block: int, last: Interval | None, worth: float
+    inputs: MpcInputs, solution: Solution, stage: int, last: Interval | None, worth: float
 ) -> Interval:
     """Set-points rest on the band's edges, and leave them only to store or to get ready."""
-    (low, high), gap = now.band[block].tolist(), now.settings.limits.gap_k
+    (low, high), gap = inputs.band[stage].tolist(), inputs.settings.limits.gap_k
     last = last or (low, high)
-    target, working = _target(now, solution, block, last), solution.working[block]
+    target, hvac_mode = _target(inputs, solution, stage, last), solution.hvac_mode[stage]
 
     def inward(edge: float, sign: int, before: float) -> float:
-        depth = sign * (target - edge) if sign == working else 0.0
+        depth = sign * (target - edge) if sign == hvac_mode else 0.0
         if depth > 0 and low <= before <= high and abs(target - before) < worth < np.inf:
             return before
         return edge + sign * round(depth / NOTCH_K) * NOTCH_K if depth >= worth else edge
@@ -58,23 +58,32 @@ def _temperatures(
     return (heating, max(cooling, heating + gap)) if heating > low else (min(heating, cooling - gap), cooling)
 
 
-def _target(now: Situation, solution: Solution, block: int, last: Interval) -> float:
+def _target(inputs: MpcInputs, solution: Solution, stage: int, last: Interval) -> float:
     """A plant that runs flat out is sent towards the end of its ramp, which takes fewer changes."""
-    end, working = block, solution.working[block]
-    while solution.flat_out[end] and end + 1 < solution.working.size and solution.working[end + 1] == working:
+    end, hvac_mode = stage, solution.hvac_mode[stage]
+    while (
+        solution.saturated[end]
+        and end + 1 < solution.hvac_mode.size
+        and solution.hvac_mode[end + 1] == hvac_mode
+    ):
         end += 1
-    ramp, (coldest, warmest) = solution.temperature[block : end + 1], now.plant_reach
-    start = solution.temperature[block - 1] if block else now.hall.temperature
-    (low, high), stride = now.horizon.schedule.open_band[block], STORING_K_PER_H * now.horizon.hours[block]
-    if working > 0:
-        return float(min(ramp.max(), warmest[block], max(last[0], start, low) + stride))
-    return float(max(ramp.min(), coldest[block], min(last[1], start, high) - stride))
+    ramp, (coldest, warmest) = solution.temperature[stage : end + 1], inputs.plant_reach
+    start = solution.temperature[stage - 1] if stage else inputs.state.temperature
+    (low, high), stride = (
+        inputs.horizon.schedule.open_band[stage],
+        STORING_K_PER_H * inputs.horizon.hours[stage],
+    )
+    if hvac_mode > 0:
+        return float(min(ramp.max(), warmest[stage], max(last[0], start, low) + stride))
+    return float(max(ramp.min(), coldest[stage], min(last[1], start, high) - stride))
 
 
-def _ventilation(now: Situation, solution: Solution, block: int) -> float:
+def _ventilation(inputs: MpcInputs, solution: Solution, stage: int) -> float:
     """In notches of the deadband, so that the deadband never holds back a needed move."""
-    limits, ventilation = now.settings.limits, float(solution.ventilation[block])
-    if block == 0 and now.co2_max[0] < np.inf:  # the tangent may fall short of what CO2 needs
-        ventilation = max(ventilation, ventilation_for(now.model, now.hall, now.blocks[0], now.co2_max[0]))
-    least, notch = float(now.outlook.ventilation_min[block]), max(limits.deadband_ventilation, 0.01)
+    limits, ventilation = inputs.settings.limits, float(solution.ventilation[stage])
+    if stage == 0 and inputs.co2_max[0] < np.inf:  # the tangent may fall short of what CO2 needs
+        ventilation = max(
+            ventilation, ventilation_for(inputs.model, inputs.state, inputs.stages[0], inputs.co2_max[0])
+        )
+    least, notch = float(inputs.disturbances.ventilation_min[stage]), max(limits.deadband_ventilation, 0.01)
     return least + round((ventilation - least) / notch) * notch
