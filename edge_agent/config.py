@@ -8,11 +8,11 @@ from typing import Annotated, ClassVar, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
 from edge_agent.control.settings import ControlSettings
 from edge_agent.core.errors import ConfigError
-from edge_agent.core.schema import Strict, explain
+from edge_agent.core.schema import LocalPath, Strict, explain
 from edge_agent.sensing.settings import InhibitSettings, SensorSettings
 
 MAX_CHARACTERS = 2_000_000
@@ -29,13 +29,7 @@ def _name(text: str) -> str:
     return text
 
 
-def _beside_file(path: Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path())
-    return folder / path
-
-
 Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_name)]
-LocalPath = Annotated[Path, AfterValidator(_beside_file)]
 
 
 class StationConfig(Strict):
@@ -150,6 +144,8 @@ class Config(Strict):
                     f"zones.{name}.hours.holiday would never apply, because no holidays are known without "
                     'station.country; set that, as in country = "CN"'
                 )
+            if zone.tariff.needs_a_country and not self.station.country:
+                raise ValueError(f"zones.{name}.tariff names holidays; set station.country, or its holidays")
         return self
 
     def label(self, zone: str) -> str:

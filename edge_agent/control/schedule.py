@@ -1,11 +1,11 @@
-"""A zone's hours, seasons and tariff, looked up for arrays of times."""
+"""A zone's hours and seasons, looked up for arrays of times."""
 
 from dataclasses import dataclass
 from datetime import timedelta
 
 import numpy as np
 
-from edge_agent.control.settings import Bands, ControlSettings, Tariff
+from edge_agent.control.settings import Bands, ControlSettings
 from edge_agent.core.arrays import Flags, Floats, Ints
 from edge_agent.core.calendar import DAY_S, EPOCH, Calendar
 
@@ -58,13 +58,6 @@ class Timetable:
         for start, end in self.occupied:
             opened |= (times + length_s > start) & (times < end)
         return opened
-
-
-def prices(tariff: Tariff, calendar: Calendar, times: Ints) -> Floats:
-    local = calendar.local(times)
-    hour = local % DAY_S // 3600
-    resting = np.take(tariff.rest_day_per_kwh or tariff.per_kwh, hour)
-    return np.where(calendar.is_workday(local // DAY_S), np.take(tariff.per_kwh, hour), resting)
 
 
 def _season(bands: Bands, day: int) -> tuple[float, ...]:

@@ -3,38 +3,15 @@
 Nothing here imports numpy, because `edge-agent status` loads it.
 """
 
-import re
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from edge_agent.control.presets import with_presets
+from edge_agent.control.spans import WEEKDAYS, MonthDay, Spans, in_season, span_minutes
+from edge_agent.control.tariff_settings import Tariff
 from edge_agent.core.schema import Strict
-
-DAY_MINUTES = 1440
-WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-
-
-def span_minutes(text: str) -> tuple[int, int]:
-    """Minutes after local midnight. A span that runs past midnight ends beyond 1440."""
-    found = re.fullmatch(r"\s*(\d{1,2}):([0-5]\d)\s*[-–]\s*(\d{1,2}):([0-5]\d)\s*", text)
-    start, end = (int(found[at]) * 60 + int(found[at + 1]) for at in (1, 3)) if found else (0, 0)
-    if start == end or start >= DAY_MINUTES or end > DAY_MINUTES:
-        raise ValueError('write a span as "05:00-24:00" or "05:30-01:00"; all day is "00:00-24:00"')
-    return start, end if end > start else end + DAY_MINUTES
-
-
-def _span(text: str) -> str:
-    span_minutes(text)
-    return text
-
-
-def _month_day(text: str) -> str:
-    try:
-        return date.fromisoformat(f"2000-{text}").strftime("%m-%d")
-    except ValueError:
-        raise ValueError('write a month and a day, as in "06-15"') from None
 
 
 def _rising(pair: tuple[float, float]) -> tuple[float, float]:
@@ -43,20 +20,11 @@ def _rising(pair: tuple[float, float]) -> tuple[float, float]:
     return pair
 
 
-def _hourly(prices: object) -> object:
-    if isinstance(prices, list | tuple) and len(prices) != 24:
-        raise ValueError("give one price, or 24 for the local hours from midnight")
-    return prices if isinstance(prices, list | tuple) else (prices,) * 24
-
-
-Spans = tuple[Annotated[str, AfterValidator(_span)], ...]
-MonthDay = Annotated[str, AfterValidator(_month_day)]
 Celsius = Annotated[float, Field(ge=5, le=40)]
 Band = Annotated[tuple[Celsius, Celsius], AfterValidator(_rising)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, le=1e7)]
 Rating = Annotated[float, Field(ge=0, le=1e7)]
-Prices = Annotated[tuple[Rating, ...], BeforeValidator(_hourly)]
 
 
 class Hours(Strict):
@@ -88,10 +56,7 @@ class Season(Strict):
     cooling: bool = True
 
     def covers(self, day: date) -> bool:
-        text = day.strftime("%m-%d")
-        if self.first <= self.last:
-            return self.first <= text <= self.last
-        return text >= self.first or text <= self.last
+        return in_season(day, self.first, self.last)
 
 
 class Bands(Strict):
@@ -143,13 +108,6 @@ class Plant(Strict):
     heating_kw: Rating | None = None
     cop: float = Field(3.0, ge=0.5, le=10)
     heating_cop: float | None = Field(None, ge=0.5, le=10)  # defaults to `cop`
-
-
-class Tariff(Strict):
-    """The price of a kWh: one number, or one for each local hour."""
-
-    per_kwh: Prices = (1.0,) * 24
-    rest_day_per_kwh: Prices | None = None
 
 
 class ControlSettings(Strict):

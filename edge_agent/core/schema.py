@@ -1,6 +1,18 @@
 """The base of everything parsed from users' files, and how its errors are worded."""
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
+
+
+def beside_file(path: Path, info: ValidationInfo) -> Path:
+    """A path in a config is relative to the config's folder."""
+    folder: Path = (info.context or {}).get("folder", Path())
+    return folder / path
+
+
+LocalPath = Annotated[Path, AfterValidator(beside_file)]
 
 
 class Strict(BaseModel):

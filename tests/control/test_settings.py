@@ -8,8 +8,9 @@ from pydantic import ValidationError
 
 from edge_agent.control.mpc.horizon import horizon
 from edge_agent.control.presets import PRESETS
-from edge_agent.control.schedule import Timetable, prices
+from edge_agent.control.schedule import Timetable
 from edge_agent.control.settings import ControlSettings
+from edge_agent.control.tariff import prices
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.schema import explain
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.control.schedule import Schedule, Timetable, prices
+from edge_agent.control.schedule import Schedule, Timetable
+from edge_agent.control.tariff import prices
 from edge_agent.core.arrays import Floats, Ints
 from edge_agent.core.calendar import DAY_S
 
