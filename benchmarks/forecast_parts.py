@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from edge_agent.forecasting.baseline import last_readings
-from edge_agent.forecasting.drafts import native_bands
 from edge_agent.forecasting.features.builder import KNOTS
 from edge_agent.forecasting.models.bundle import load_bundle
 from edge_agent.forecasting.models.cascade import boosted_knots
 from edge_agent.forecasting.models.runtime import Booster, Network
+from edge_agent.forecasting.raw_forecast import native_bands
 from training.forecasting.boosting import train_booster
 from training.forecasting.cascade_training import sample
 from training.forecasting.examples import ahead, make_examples, usable_origins

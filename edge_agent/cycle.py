@@ -17,7 +17,7 @@ from edge_agent.core.errors import BundleError
 from edge_agent.core.schema import explain
 from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
-from edge_agent.forecasting.calibration import LiveScores
+from edge_agent.forecasting.calibration import OnlineCalibrator
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.forecasting.models.bundle import Bundle, load_bundle
 from edge_agent.supervision import decision
@@ -90,7 +90,7 @@ def made_elsewhere(zone: Zone) -> str | None:
 
 @dataclass(frozen=True)
 class State:
-    live: LiveScores | None = None  # None starts from the bundle's scores
+    live: OnlineCalibrator | None = None  # None starts from the bundle's scores
     control: ControlState = field(default_factory=ControlState)
 
 

@@ -17,7 +17,7 @@ from edge_agent.daemon.history import ZoneHistory
 from edge_agent.daemon.outputs import health_fields, plan_message
 from edge_agent.daemon.station import Station
 from edge_agent.daemon.watched import Watched
-from edge_agent.forecasting.calibration import LiveScores
+from edge_agent.forecasting.calibration import OnlineCalibrator
 from edge_agent.forecasting.passengers.expected import read_expected
 from edge_agent.links.points import Points
 from edge_agent.messages import ZoneStatus
@@ -70,7 +70,9 @@ class ZoneRunner:
                 self.issued_at, control, live = saved
                 try:
                     self._state = State(None, ControlState.model_validate_json(control))
-                    self._state = replace(self._state, live=LiveScores.from_bytes(live) if live else None)
+                    self._state = replace(
+                        self._state, live=OnlineCalibrator.from_bytes(live) if live else None
+                    )
                 except ValueError:
                     log.warning("zone %s: its saved state is damaged, so it starts afresh", self.name)
 

@@ -5,7 +5,7 @@ import numpy as np
 from edge_agent.core.arrays import Floats, Ints
 from edge_agent.core.calendar import DAY_S
 from edge_agent.forecasting.forecast import horizon_steps
-from edge_agent.forecasting.gather import fresh_steps, latest, mean, median, reach_steps, take
+from edge_agent.forecasting.lookback import fresh_steps, latest, mean, median, reach_steps, take
 
 DAYS = 7
 VOLATILITY_STEPS = 144

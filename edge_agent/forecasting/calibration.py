@@ -14,9 +14,9 @@ import numpy as np
 
 from edge_agent.core.arrays import Floats, Ints, Singles
 from edge_agent.core.channels import AIR
-from edge_agent.forecasting.drafts import Draft
 from edge_agent.forecasting.forecast import horizon_steps
-from edge_agent.forecasting.gather import interpolation
+from edge_agent.forecasting.lookback import interpolation
+from edge_agent.forecasting.raw_forecast import RawForecast
 
 FORMAT = 1
 MAX_BYTES = 65_536
@@ -27,7 +27,7 @@ WIDTH_RATE = 0.01
 MAX_LOG_WIDTH = 2.5
 DEMOTE_BELOW, RESTORE_ABOVE = -0.10, -0.02
 
-# Columns of `LiveScores.tallies`. The first are running mean errors, one for each of BLENDS.
+# Columns of `OnlineCalibrator.tallies`. The first are running mean errors, one for each of BLENDS.
 ERRORS = slice(0, len(BLENDS))
 COVERED, SEEN, LOW_WIDTH, HIGH_WIDTH, COLUMNS = range(len(BLENDS), len(BLENDS) + 5)
 WIDTHS = slice(LOW_WIDTH, COLUMNS)
@@ -45,7 +45,7 @@ def _to_every_lead(step_s: int) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class LiveScores:
+class OnlineCalibrator:
     """Held in single precision, as it is stored, so that a restart changes nothing."""
 
     model: str | None
@@ -57,35 +57,33 @@ class LiveScores:
     demoted: bool = False
 
     @classmethod
-    def fresh(cls, model: str | None, step_s: int, tallies: Mapping[str, Floats]) -> "LiveScores":
+    def fresh(cls, model: str | None, step_s: int, tallies: Mapping[str, Floats]) -> "OnlineCalibrator":
         slots = int(scored_leads(step_s).sum())
         pending = np.full((len(tallies), slots, 4), np.nan, np.float32)
         known = np.array(list(tallies.values()), np.float32)
         return cls(model, step_s, tuple(tallies), known, np.full(slots, -1), pending)
 
-    def advance(self, draft: Draft) -> tuple[Floats, "LiveScores"]:
-        """Score the forecasts that have come due, then correct the draft's bands."""
-        step, leads = draft.issued_at // self.step_s, scored_leads(self.step_s)
+    def advance(self, raw: RawForecast) -> tuple[Floats, "OnlineCalibrator"]:
+        """Score the forecasts that have come due, then correct the raw's bands."""
+        step, leads = raw.issued_at // self.step_s, scored_leads(self.step_s)
         slots = np.cumsum(leads) - leads + step % leads
         due = np.where((self.issued[slots] == step - leads)[:, None], self.pending[:, slots], np.nan)
-        scored = replace(self, tallies=_tally(self.tallies, due, draft.measured))
+        scored = replace(self, tallies=_tally(self.tallies, due, raw.measured))
         stale = scored._skill() < (RESTORE_ABOVE if self.demoted else DEMOTE_BELOW)
-        demoted = stale and self.model is not None and bool(draft.blended[0])
-        bands = scored._correct(draft, demoted)
+        demoted = stale and self.model is not None and bool(raw.blended[0])
+        bands = scored._correct(raw, demoted)
         issued, pending = self.issued.copy(), self.pending.copy()
         issued[slots] = step
-        pending[:, slots, 0] = np.where(draft.scored, draft.last, np.nan)[:, None]
-        pending[:, slots, 1] = draft.bands[:, leads - 1, 1]
+        pending[:, slots, 0] = np.where(raw.scored, raw.last, np.nan)[:, None]
+        pending[:, slots, 1] = raw.bands[:, leads - 1, 1]
         pending[:, slots, 2:] = bands[:, leads - 1, ::2]
         return bands, replace(scored, issued=issued, pending=pending, demoted=demoted)
 
-    def _correct(self, draft: Draft, demoted: bool) -> Floats:
-        spread, last, drafted = _to_every_lead(self.step_s), draft.last[:, None], draft.bands[..., 1]
+    def _correct(self, raw: RawForecast, demoted: bool) -> Floats:
+        spread, last, drafted = _to_every_lead(self.step_s), raw.last[:, None], raw.bands[..., 1]
         share = 0 if demoted else best_share(self.tallies[..., ERRORS].astype(float)) @ spread.T
-        centre = np.where(draft.blended[:, None], last + share * (drafted - last), drafted)
-        widths = np.abs(draft.bands[..., ::2] - drafted[..., None]) * np.exp(
-            spread @ self.tallies[..., WIDTHS]
-        )
+        centre = np.where(raw.blended[:, None], last + share * (drafted - last), drafted)
+        widths = np.abs(raw.bands[..., ::2] - drafted[..., None]) * np.exp(spread @ self.tallies[..., WIDTHS])
         return np.stack([centre - widths[..., 0], centre, centre + widths[..., 1]], axis=-1)
 
     def _skills(self) -> dict[str, float]:
@@ -114,7 +112,7 @@ class LiveScores:
         return zlib.compress(b"".join([header, b"\n", *(array.tobytes() for array in arrays)]), 1)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "LiveScores":
+    def from_bytes(cls, data: bytes) -> "OnlineCalibrator":
         """Raises ValueError if the data is damaged or of another format."""
         try:
             reader = zlib.decompressobj()

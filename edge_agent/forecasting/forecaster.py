@@ -8,12 +8,12 @@ from edge_agent.core.channels import CHANNELS
 from edge_agent.core.errors import BundleError
 from edge_agent.core.window import Window
 from edge_agent.forecasting import calibration as scores
-from edge_agent.forecasting.calibration import LiveScores
-from edge_agent.forecasting.drafts import Draft, drafts, served_targets
+from edge_agent.forecasting.calibration import OnlineCalibrator
 from edge_agent.forecasting.forecast import Forecast
-from edge_agent.forecasting.gather import reach_steps
+from edge_agent.forecasting.lookback import reach_steps
 from edge_agent.forecasting.models.bundle import REMEDY, Bundle
 from edge_agent.forecasting.passengers import flow
+from edge_agent.forecasting.raw_forecast import RawForecast, raw_forecasts, served_targets
 from edge_agent.forecasting.sources import DEMOTED, MIN_STEPS
 
 PRIOR_SHARE = 0.25  # of the live scores' memory that the bundle's own scores count for
@@ -34,7 +34,7 @@ def check_fits(bundle: Bundle, step_s: int, calendar: Calendar) -> None:
         )
     flat = {each.name: np.full(MIN_STEPS, each.centre) for each in manifest.targets}
     try:
-        drafts(
+        raw_forecasts(
             bundle,
             Window(manifest.trained_until, manifest.step_s, MIN_STEPS, flat),
             calendar,
@@ -49,33 +49,33 @@ def forecast(
     bundle: Bundle | None,
     window: Window,
     calendar: Calendar,
-    live: LiveScores | None = None,
+    live: OnlineCalibrator | None = None,
     expected_passengers: Floats | None = None,
-) -> tuple[Forecast, LiveScores]:
+) -> tuple[Forecast, OnlineCalibrator]:
     """Forecast from the end of `window`. A target with no recent reading has no band."""
-    [draft] = drafts(bundle, window, calendar, np.array([window.steps]), expected_passengers)
-    return finish(draft, resume(bundle, window.step_s, live))
+    [raw] = raw_forecasts(bundle, window, calendar, np.array([window.steps]), expected_passengers)
+    return finish(raw, resume(bundle, window.step_s, live))
 
 
-def resume(bundle: Bundle | None, step_s: int, live: LiveScores | None) -> LiveScores:
+def resume(bundle: Bundle | None, step_s: int, live: OnlineCalibrator | None) -> OnlineCalibrator:
     """`live` if this bundle earned it, or else the scores that the bundle was validated with."""
     model, targets = bundle.version if bundle else None, served_targets(bundle)
     if live and (live.model, live.step_s, live.targets) == (model, step_s, targets):
         return live
-    return LiveScores.fresh(model, step_s, {name: _prior(bundle, name, step_s) for name in targets})
+    return OnlineCalibrator.fresh(model, step_s, {name: _prior(bundle, name, step_s) for name in targets})
 
 
-def finish(draft: Draft, live: LiveScores) -> tuple[Forecast, LiveScores]:
-    """Blend and calibrate a draft, and keep it in each channel's physical range."""
-    corrected, live = live.advance(draft)
+def finish(raw: RawForecast, live: OnlineCalibrator) -> tuple[Forecast, OnlineCalibrator]:
+    """Blend and calibrate a raw, and keep it in each channel's physical range."""
+    corrected, live = live.advance(raw)
     known = np.isfinite(corrected.sum(axis=(1, 2))).tolist()
     bands = {
         name: band.clip(CHANNELS[name].low, CHANNELS[name].high) if name in CHANNELS else band
         for name, band, finite in zip(live.targets, corrected, known, strict=True)
         if finite
     }
-    source = DEMOTED if live.demoted else draft.source
-    return Forecast(draft.issued_at, live.step_s, bands, source, live.model), live
+    source = DEMOTED if live.demoted else raw.source
+    return Forecast(raw.issued_at, live.step_s, bands, source, live.model), live
 
 
 def _prior(bundle: Bundle | None, name: str, step_s: int) -> Floats:

@@ -6,7 +6,7 @@ from edge_agent.core.arrays import Ints
 from edge_agent.core.calendar import DAY_S
 from edge_agent.core.window import Window
 from edge_agent.forecasting.baseline import last_readings
-from edge_agent.forecasting.gather import reach_steps, take
+from edge_agent.forecasting.lookback import reach_steps, take
 from edge_agent.forecasting.models.manifest import Manifest
 
 NO_BUNDLE = "baseline:no-bundle"

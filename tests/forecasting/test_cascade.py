@@ -8,7 +8,7 @@ import pytest
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
-from edge_agent.forecasting.gather import quantiles
+from edge_agent.forecasting.lookback import quantiles
 from edge_agent.forecasting.models.bundle import load_bundle
 from edge_agent.forecasting.models.coarse import coarsened, refined
 from tests.bundles import small_bundle

@@ -9,7 +9,7 @@ from edge_agent.core.calendar import Calendar
 from edge_agent.core.channels import AIR, CHANNELS
 from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
-from edge_agent.forecasting.calibration import LiveScores
+from edge_agent.forecasting.calibration import OnlineCalibrator
 from edge_agent.forecasting.models.bundle import load_bundle
 from tests.bundles import small_bundle
 from tests.synthetic import MONDAY, synthetic_history
@@ -44,7 +44,7 @@ def test_a_restarted_cycle_with_a_sliding_window_equals_replay(bundle):
     assert steps < HISTORY.steps - 40
     for replayed in forecasts(bundle, HISTORY, HISTORY.end - 40 * 300):
         served, live = forecaster.forecast(bundle, HISTORY.slid_to(replayed.issued_at, steps), CALENDAR, live)
-        live = LiveScores.from_bytes(live.to_bytes())
+        live = OnlineCalibrator.from_bytes(live.to_bytes())
         assert (served.source, served.bands.keys()) == (replayed.source, set(HISTORY.series))
         for name, band in served.bands.items():
             np.testing.assert_allclose(band, replayed.bands[name], rtol=1e-9)

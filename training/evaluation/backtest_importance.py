@@ -12,8 +12,8 @@ from edge_agent.core.arrays import Floats, Ints
 from edge_agent.core.calendar import DAY_S
 from edge_agent.core.channels import AIR, CHANNELS
 from edge_agent.core.window import Window
-from edge_agent.forecasting.drafts import native_bands
 from edge_agent.forecasting.models.bundle import Bundle
+from edge_agent.forecasting.raw_forecast import native_bands
 from training.evaluation.replay import as_served
 from training.forecasting.examples import ahead, usable_origins
 

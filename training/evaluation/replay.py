@@ -14,12 +14,11 @@ from edge_agent.core.errors import HistoryError
 from edge_agent.core.times import iso
 from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
-from edge_agent.forecasting.drafts import drafts
-from edge_agent.forecasting.features.builder import RECENT_STEPS
 from edge_agent.forecasting.forecast import QUANTILES, Forecast, horizon_steps
-from edge_agent.forecasting.gather import reach_steps
+from edge_agent.forecasting.lookback import RECENT_STEPS, reach_steps
 from edge_agent.forecasting.models.bundle import Bundle
 from edge_agent.forecasting.passengers import flow
+from edge_agent.forecasting.raw_forecast import raw_forecasts
 from training.tabular.tables import write_table
 
 CHUNK = 240  # origins
@@ -52,8 +51,8 @@ def forecasts(
     for first in range(0, len(issued), size):
         chunk = issued[first : first + size]
         near = history.between(int(chunk[0]) - reach_s, int(chunk[-1]))
-        for draft in drafts(bundle, near, calendar, (chunk - near.start) // step_s):
-            forecast, live = forecaster.finish(draft, live)
+        for raw in raw_forecasts(bundle, near, calendar, (chunk - near.start) // step_s):
+            forecast, live = forecaster.finish(raw, live)
             yield forecast
 
 

@@ -8,18 +8,18 @@ import numpy as np
 from edge_agent.core.arrays import Floats, Ints, Singles
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.window import Window
-from edge_agent.forecasting.drafts import expected_entries
 from edge_agent.forecasting.features.builder import (
     KNOTS,
     Features,
-    describe,
+    build_features,
     from_model_scale,
     to_model_scale,
 )
 from edge_agent.forecasting.forecast import horizon_steps
-from edge_agent.forecasting.gather import reach_steps
+from edge_agent.forecasting.lookback import reach_steps
 from edge_agent.forecasting.models.manifest import Series
 from edge_agent.forecasting.passengers import flow
+from edge_agent.forecasting.raw_forecast import expected_entries
 
 CHUNK = 128  # origins described at once, which keeps the work in the CPU's cache
 
@@ -122,7 +122,7 @@ def _describe(
     step_s = history.step_s
     first = max(int(origins[0]) - max(reach_steps(step_s), flow.history_steps(step_s)), 0)
     near = history.between(history.start + first * step_s, history.start + int(origins[-1]) * step_s)
-    return describe(
+    return build_features(
         targets, inputs, near, calendar, origins - first, expected_entries(near, calendar, origins - first)
     )
 

@@ -6,7 +6,7 @@ This lets a forecast use how fast a room settles, and to what, as it is now and 
 import numpy as np
 
 from edge_agent.core.arrays import Floats, Ints
-from edge_agent.forecasting.gather import filled, interpolation
+from edge_agent.forecasting.lookback import filled, interpolation
 
 STRIDE = 3
 OFFSETS = np.arange(-1 - STRIDE * 671, 0, STRIDE)

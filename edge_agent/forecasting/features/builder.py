@@ -14,13 +14,21 @@ from edge_agent.core.arrays import Floats, Ints, Singles
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.window import Window
 from edge_agent.forecasting.features import analogues
-from edge_agent.forecasting.features.habits import habits
-from edge_agent.forecasting.features.seasons import PROFILES, EarlierDays
-from edge_agent.forecasting.gather import filled, fresh_steps, latest, mean, quantiles, reach_steps, take
+from edge_agent.forecasting.features.autocorrelation import autocorrelations
+from edge_agent.forecasting.features.earlier_days import PROFILES, EarlierDays
+from edge_agent.forecasting.lookback import (
+    RECENT_STEPS,
+    filled,
+    fresh_steps,
+    latest,
+    mean,
+    quantiles,
+    reach_steps,
+    take,
+)
 from edge_agent.forecasting.models.manifest import Series
 
 KNOTS = np.array([1, 2, 3, 4, 6, 9, 12, 16, 20, 24])  # the leads forecast, in steps; others are interpolated
-RECENT_STEPS = 288
 PATCHES, PATCH_STEPS = 6, 8
 LOG_OFFSETS = {"pm25": 5.0, "pm10": 5.0, "outdoor_pm25": 5.0, "passengers": 5.0, "occupancy": 5.0}
 RISING = ("co2", "pm25", "pm10", "outdoor_pm25", "co2_load")  # these leap up from a floor, and sink back
@@ -74,14 +82,14 @@ class Past:
         week = (take(rows, origins, analogues.OFFSETS, reach_steps(window.step_s)) - last) / unit
         self.anchors = _anchors(self.path, self.recent, week[..., ::4])
         sequel, self.doubt = analogues.analogues(week, KNOTS)
-        self.habits = habits(week, window.step_s)
+        self.habits = autocorrelations(week, window.step_s)
         self.days = EarlierDays(rows, origins, self.issued, window.step_s, KNOTS, calendar)
         profiles, so_far = self.days.usual()
         self.profiles = _join(profiles / unit[..., None], sequel[..., None]) / np.sqrt(KNOTS)[:, None]
         self.so_far = so_far / unit
 
 
-def describe(
+def build_features(
     targets: Sequence[Series],
     inputs: Sequence[Series],
     window: Window,

@@ -5,7 +5,7 @@ import numpy as np
 from edge_agent.core.arrays import Floats, Ints, Singles
 from edge_agent.forecasting.features.builder import KNOTS, Features, from_model_scale
 from edge_agent.forecasting.forecast import horizon_steps
-from edge_agent.forecasting.gather import interpolation
+from edge_agent.forecasting.lookback import interpolation
 from edge_agent.forecasting.models.runtime import Booster
 
 

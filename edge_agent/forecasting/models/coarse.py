@@ -8,7 +8,7 @@ from edge_agent.core.arrays import Floats
 from edge_agent.core.channels import CHANNELS
 from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import horizon_steps
-from edge_agent.forecasting.gather import interpolation, mean
+from edge_agent.forecasting.lookback import interpolation, mean
 
 
 def merged(name: str, values: Floats, factor: int) -> Floats:

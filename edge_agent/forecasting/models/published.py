@@ -8,7 +8,7 @@ from edge_agent.core.arrays import Floats, Ints, Singles
 from edge_agent.core.window import Window
 from edge_agent.forecasting.baseline import SIDES, half_widths
 from edge_agent.forecasting.forecast import horizon_steps
-from edge_agent.forecasting.gather import filled, take
+from edge_agent.forecasting.lookback import filled, take
 from edge_agent.forecasting.models.manifest import Series
 from edge_agent.forecasting.models.runtime import Booster, Network
 

@@ -10,9 +10,9 @@ from edge_agent.core.calendar import Calendar
 from edge_agent.core.channels import AIR, OUTDOOR
 from edge_agent.core.window import Window
 from edge_agent.forecasting import baseline
-from edge_agent.forecasting.features.builder import describe
+from edge_agent.forecasting.features.builder import build_features
 from edge_agent.forecasting.forecast import horizon_steps
-from edge_agent.forecasting.gather import take
+from edge_agent.forecasting.lookback import take
 from edge_agent.forecasting.models import cascade, coarse, published
 from edge_agent.forecasting.models.bundle import Bundle
 from edge_agent.forecasting.passengers.flow import forecast_flow
@@ -20,7 +20,7 @@ from edge_agent.forecasting.sources import NO_BUNDLE, TOO_LITTLE_DATA, sources
 
 
 @dataclass(frozen=True)
-class Draft:
+class RawForecast:
     """One origin. Arrays have a row for each of `served_targets`, NaN where it is lost."""
 
     issued_at: int
@@ -38,9 +38,9 @@ def served_targets(bundle: Bundle | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*trained, *AIR, *OUTDOOR, "passengers"]))
 
 
-def drafts(
+def raw_forecasts(
     bundle: Bundle | None, window: Window, calendar: Calendar, origins: Ints, expected: Floats | None = None
-) -> list[Draft]:
+) -> list[RawForecast]:
     """`expected` has the entries that the operator expects in each coming step, NaN where none are."""
     rows, steps = np.array([window[name] for name in served_targets(bundle)]), horizon_steps(window.step_s)
     last = baseline.last_readings(rows, origins, window.step_s)
@@ -69,7 +69,9 @@ def drafts(
     measured = take(rows, origins, np.array([-1]), 1)[..., 0]
     columns = zip(*(each.swapaxes(0, 1) for each in (measured, last, bands, blended, scored)), strict=True)
     issued = (window.start + origins * window.step_s).tolist()
-    return [Draft(at, label, *column) for at, label, column in zip(issued, labels, columns, strict=True)]
+    return [
+        RawForecast(at, label, *column) for at, label, column in zip(issued, labels, columns, strict=True)
+    ]
 
 
 def expected_entries(
@@ -118,7 +120,7 @@ def native_bands(bundle: Bundle, window: Window, origins: Ints, expected: Floats
     if manifest.method != "cascade":
         return published.bands(manifest.targets, bundle.network, bundle.booster, window, origins)
     entries = expected_entries(window, calendar, origins, expected)
-    features = describe(manifest.targets, manifest.inputs, window, calendar, origins, entries)
+    features = build_features(manifest.targets, manifest.inputs, window, calendar, origins, entries)
     first = bundle.network.each(*features.inputs)
     final = (
         cascade.corrected(bundle.booster, features, first, window.step_s)

@@ -3,14 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.forecasting.calibration import COLUMNS, LiveScores
-from edge_agent.forecasting.drafts import Draft
+from edge_agent.forecasting.calibration import COLUMNS, OnlineCalibrator
+from edge_agent.forecasting.raw_forecast import RawForecast
 
 STEP_S = 300
 
 
 def fresh(targets=("co2",)):
-    return LiveScores.fresh("model", STEP_S, {name: np.zeros((5, COLUMNS)) for name in targets})
+    return OnlineCalibrator.fresh("model", STEP_S, {name: np.zeros((5, COLUMNS)) for name in targets})
 
 
 def serve(live, values, centres, half_width, first=1):
@@ -19,7 +19,7 @@ def serve(live, values, centres, half_width, first=1):
     for step in range(first, len(values) - 24):
         last = values[step - 1 : step]
         bands = centres(step)[None, :, None] + np.array([-half_width, 0, half_width])
-        corrected, live = live.advance(Draft(step * STEP_S, "cascade", last, last, bands, yes, yes))
+        corrected, live = live.advance(RawForecast(step * STEP_S, "cascade", last, last, bands, yes, yes))
         served.append((corrected[0], values[step : step + 24]))
     bands, measured = map(np.array, zip(*served, strict=True))
     return bands, measured, live
@@ -81,7 +81,7 @@ def test_damaged_bytes_are_refused_or_harmless(place, flip, cut):
     damaged, place = bytearray(sound), place % len(sound)
     damaged[place] ^= flip
     try:
-        read = LiveScores.from_bytes(sound[:place] if cut else bytes(damaged))
+        read = OnlineCalibrator.from_bytes(sound[:place] if cut else bytes(damaged))
     except ValueError:
         return
     assert not cut and read.to_bytes() == sound  # a padding bit

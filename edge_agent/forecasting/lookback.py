@@ -14,6 +14,7 @@ from edge_agent.forecasting.forecast import horizon_steps
 
 MAX_WINDOW_STEPS = 29 * 288
 SEASON_DAYS = 28
+RECENT_STEPS = 288
 
 
 def reach_steps(step_s: int) -> int:

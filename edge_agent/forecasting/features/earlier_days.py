@@ -4,8 +4,8 @@ import numpy as np
 
 from edge_agent.core.arrays import Floats, Ints
 from edge_agent.core.calendar import DAY_S, Calendar
-from edge_agent.forecasting.features.habits import agreement, sizes
-from edge_agent.forecasting.gather import SEASON_DAYS, filled, mean, median, reach_steps, take
+from edge_agent.forecasting.features.autocorrelation import agreement, sizes
+from edge_agent.forecasting.lookback import SEASON_DAYS, filled, mean, median, reach_steps, take
 
 BEFORE = np.array([-24, -12, -6, -3, -2, -1])  # the steps by which days are compared
 NOW = len(BEFORE) - 1

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_agent.forecasting.features.analogues import OFFSETS
-from edge_agent.forecasting.features.habits import SPANS, habits
+from edge_agent.forecasting.features.autocorrelation import SPANS, autocorrelations
 
 
 def figures(past, step_s=300):
     """Rows for the next move, the next swing, a day later and two days later."""
-    return habits(past, step_s).reshape(4, len(SPANS))
+    return autocorrelations(past, step_s).reshape(4, len(SPANS))
 
 
 def test_days_that_repeat_are_told_from_days_that_alternate():

@@ -9,7 +9,7 @@ from edge_agent.forecasting.features.analogues import STRIDE
 SPANS = (32, 96, 288)  # in strides
 
 
-def habits(past: Floats, step_s: int) -> Floats:
+def autocorrelations(past: Floats, step_s: int) -> Floats:
     """Figures from -1 to 1, each over several spans. `past` is as `analogues` takes it."""
     past = past[..., -2 * SPANS[-1] :].astype(np.float32)
     moves, swings = np.diff(past), past[..., 4:] - past[..., :-4]

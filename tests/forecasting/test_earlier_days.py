@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from edge_agent.core.calendar import Calendar
 from edge_agent.forecasting.features.builder import KNOTS
-from edge_agent.forecasting.features.seasons import BEFORE, PROFILES, SPANS, EarlierDays
+from edge_agent.forecasting.features.earlier_days import BEFORE, PROFILES, SPANS, EarlierDays
 from tests.synthetic import MONDAY
 
 LEVEL = len(KNOTS)
