@@ -164,7 +164,7 @@ def _refuse_other_demand_rules(demand: _Demand) -> None:
     if any(tier.rate or tier.adj for tiers in demand.coincidentratestructure for tier in tiers):
         raise ValueError(f"coincidentratestructure bills the load at the grid's own peak; {STATE_DEMAND}")
     for key in DEMAND_UNIT_KEYS if demand.flatdemandstructure or demand.demandratestructure else ():
-        if (unit := getattr(demand, key)).lower() != "kw":
+        if (unit := getattr(demand, key)).strip().lower() != "kw":
             raise ValueError(f"{key} is {unit!r}, and only kW can be priced; {STATE_DEMAND}")
     if demand.demandwindow and (demand.demandwindow < 0 or 60 % demand.demandwindow):
         raise ValueError(f"demandwindow is {demand.demandwindow} minutes, which does not divide an hour")
@@ -181,7 +181,7 @@ def _rates(key: str, structure: Structure, used: set[int], unit: str, remedy: st
         if len(prices) > 1:
             raise ValueError(f"{key} has tiers in period {period}, whose price depends on use; {remedy}")
         # For energy, units such as "kWh daily" and "kWh/kW" describe the tiers' limits, not the price.
-        named = {(tier.unit or unit).lower() for tier in tiers}
+        named = {(tier.unit or unit).strip().lower() for tier in tiers}
         if not all(name.startswith("kwh") if unit == "kWh" else name == "kw" for name in named):
             raise ValueError(f"{key} is not priced by the {unit} in period {period}; {remedy}")
         rates[period] = prices.pop()

@@ -1,4 +1,7 @@
+import re
+import tomllib
 from datetime import date, datetime, timedelta
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -195,3 +198,13 @@ def test_holiday_prices_need_to_know_the_holidays():
     station = {"station": {"name": "s", "timezone": "UTC"}, "mqtt": {"url": "mqtt://localhost"}}
     with pytest.raises(ValidationError, match=r"set station\.country"):
         Config.model_validate(station | {"zones": {"hall": zone}})
+
+
+@pytest.mark.parametrize("heading", ["### Beijing", "### PG&E"])
+def test_the_manuals_examples_give_the_bills_that_it_states(heading):
+    page = (Path(__file__).parents[2] / "docs/tariffs.md").read_text(encoding="utf-8").split(heading)[1]
+    tariff = Tariff(**tomllib.loads(page.split("```toml")[1].split("```")[0])["zones"]["hall"]["tariff"])
+    power = np.full(31 * 24, 300.0)
+    power[16] = 500
+    found = bill(tariff, CHINA, at("2026-07-01", CHINA), 3600, power)
+    assert re.findall(r"\| ([\d,.]+) \|\n", page)[:2] == [f"{found.energy:,.2f}", f"{found.demand:,.2f}"]
