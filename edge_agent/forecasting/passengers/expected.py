@@ -5,9 +5,8 @@ import re
 import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -17,14 +16,13 @@ from edge_agent.core.arrays import Floats
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.channels import CHANNELS
 from edge_agent.core.errors import HistoryError
+from edge_agent.core.tables import GROUPED, find_table, unix_seconds
 
 COLUMNS = ("time", "zone", "passengers")
 LONGEST_ROW_S = 3_600
 MAX_BYTES = 4_000_000
-_STAMP = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)[T ]+(\d\d?)(:\d\d[\d:.]*) ?(Z|UTC|[-+][\d:]+)?", re.I)
 _ESCAPE = re.compile(r"^'(?=[-=+@])")  # keeps a spreadsheet from running the name
 _COUNT = re.compile(r"\d+([.,]\d*)?([eE][-+]?\d+)?")
-_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def name_key(name: str) -> str:
@@ -73,18 +71,25 @@ def read_expected(path: Path, calendar: Calendar) -> Expected:
         raise HistoryError(f"{path}: {error.strerror}; check the expected_passengers setting") from None
     except (UnicodeDecodeError, csv.Error):
         raise HistoryError(f"{path}: is not CSV text in UTF-8; save it as 'CSV UTF-8'") from None
+    except ValueError as error:
+        raise HistoryError(f"{path}, {error}") from None
 
 
 def _parse(path: Path, lines: Iterable[str], timezone: ZoneInfo) -> Expected:
     pairs: dict[str, array[float]] = defaultdict(lambda: array("d"))
-    for line, (time, zone, count), separator in _rows(path, iter(lines)):
+    table = find_table(lines, lambda names: all(names.count(name) == 1 for name in COLUMNS))
+    if table is None:
+        raise HistoryError(f"{path}: no line names each column once; start the file with {','.join(COLUMNS)}")
+    columns = [table.names.index(name) for name in COLUMNS]
+    for line, cells in table:
+        time, zone, count = (cells[column] for column in columns)
         try:
             if not zone:
                 raise ValueError("the zone is empty; name one of the configuration's zones")
             if count:
-                pairs[name_key(zone)].extend((_seconds(time, timezone), _entries(count, separator)))
+                pairs[name_key(zone)].extend((unix_seconds(time, timezone), _entries(count, table.separator)))
         except ValueError as error:
-            raise HistoryError(f"{path}, line {line}: {error}") from None
+            raise ValueError(f"line {line}: {error}") from None
     return Expected({zone: _crowds(np.array(values)) for zone, values in pairs.items()})
 
 
@@ -93,49 +98,9 @@ def _crowds(pairs: Floats) -> Crowds:
     return Crowds(starts, np.bincount(row, pairs[1::2]).astype(float))
 
 
-def _rows(path: Path, lines: Iterator[str]) -> Iterator[tuple[int, list[str], str]]:
-    header_line, names, separator = _header(path, lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        cells = [cell.strip() for cell in row] + [""] * (len(names) - len(row))
-        line = header_line + reader.line_num
-        if any(cells[len(names) :]):
-            raise HistoryError(f"{path}, line {line}: has more cells than the header; remove the extra ones")
-        if any(cells) and not cells[0].startswith("#"):
-            yield line, [cells[names.index(name)] for name in COLUMNS], separator
-
-
-def _header(path: Path, lines: Iterator[str]) -> tuple[int, list[str], str]:
-    for number, line in enumerate(lines, 1):
-        for separator in ",;\t|":
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            names = [cell.strip().lower() for cell in cells]
-            if all(names.count(name) == 1 for name in COLUMNS):
-                return number, names, separator
-    raise HistoryError(f"{path}: no line names each column once; start the file with {','.join(COLUMNS)}")
-
-
-def _seconds(text: str, timezone: ZoneInfo) -> float:
-    unreadable = ValueError(f"cannot read the time {text[:40]!r}; write it like 2026-10-01 08:30")
-    if not (match := _STAMP.fullmatch(text)):
-        raise unreadable
-    year, month, day, hour, rest, offset = match.groups("")
-    offset = offset.upper().replace("UTC", "Z")
-    try:
-        moment = datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest}{offset}")
-    except ValueError:
-        raise unreadable from None
-    if offset:
-        return moment.timestamp()
-    moment = moment.replace(tzinfo=timezone)
-    if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-        raise ValueError(f"the clocks change at {text!r} in {timezone.key}; add its offset from UTC")
-    return moment.timestamp()
-
-
 def _entries(text: str, separator: str) -> float:
     # Where commas part the cells, a point is a decimal point. Elsewhere 1.200 may be 1200.
-    if _GROUPED.fullmatch(text) and ("," in text or separator == ";"):
+    if GROUPED.fullmatch(text) and ("," in text or separator == ";"):
         raise ValueError(f"passengers {text!r} can be read two ways; write it without a thousands separator")
     most = CHANNELS["passengers"].high
     if not _COUNT.fullmatch(text) or (count := float(text.replace(",", "."))) > most:
