@@ -3,7 +3,7 @@
     python benchmarks/forecast_parts.py DATA/classroom.csv --timezone Asia/Dhaka
 
 Each figure is a mean absolute error as a ratio of the last reading's, geometric over channels, on
-a sample of the test span. Live scores are left out, so that they hide nothing.
+a sample of the test span. Online calibration is left out, so that it hides nothing.
 """
 
 import argparse
@@ -13,14 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_agent.forecasting.baseline import last_readings
-from edge_agent.forecasting.features.builder import KNOTS
+from edge_agent.forecasting.features.past import KNOTS
+from edge_agent.forecasting.lookback import last_readings
 from edge_agent.forecasting.models.bundle import load_bundle
 from edge_agent.forecasting.models.cascade import boosted_knots
 from edge_agent.forecasting.models.runtime import Booster, Network
 from edge_agent.forecasting.raw_forecast import native_bands
-from training.forecasting.boosting import train_booster
-from training.forecasting.cascade_training import sample
+from training.forecasting.cascade_training import sample, train_booster
 from training.forecasting.examples import ahead, make_examples, usable_origins
 from training.forecasting.export import export_cascade
 from training.forecasting.fit import fit_bundle

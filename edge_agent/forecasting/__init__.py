@@ -1,1 +1,1 @@
-"""Features, the bundle, the cascade, intervals, baselines and live scores."""
+"""A zone's forecast: features, an LSTM, LightGBM, then online calibration. Start at forecaster.py."""

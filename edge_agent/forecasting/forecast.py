@@ -1,18 +1,32 @@
-"""What forecasting hands to control and to the outputs."""
+"""What forecasting hands to control and to the outputs.
+
+A lead is a count of steps ahead: lead 1 is the step that starts when the forecast is issued.
+A band is p10, p50 and p90 along an array's last axis.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+
+import numpy as np
 
 from edge_agent.core.arrays import Floats
 
 HORIZON_S = 7_200
 MAX_STEPS = 24
 QUANTILES = ("p10", "p50", "p90")
+P10, P50, P90 = range(3)  # places on a band's last axis
+EDGES = slice(P10, None, 2)  # p10 and p90
+_SIDES = np.array([-1.0, 0.0, 1.0])
 
 
 def horizon_steps(step_s: int) -> int:
     """Two hours or 24 steps, whichever is shorter."""
     return max(1, min(MAX_STEPS, HORIZON_S // step_s))
+
+
+def symmetric_bands(median: Floats, half_width: Floats) -> Floats:
+    """median − half_width, median and median + half_width, along a new last axis."""
+    return np.asarray(median[..., None] + half_width[..., None] * _SIDES)
 
 
 @dataclass(frozen=True)

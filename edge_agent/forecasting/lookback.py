@@ -1,5 +1,7 @@
-"""Reading the past of many origins at once. An origin is the count of steps seen.
+"""Reading the past of many forecast origins at once, and statistics that skip missing values.
 
+An origin is the count of a window's steps that have been seen when a forecast is issued. The daemon
+has one, at its window's end, and training has thousands. `rows` is always shaped (series, steps).
 Everything here looks up fixed offsets from the origin, so a sliding window and a whole history
 give the same numbers.
 """
@@ -14,7 +16,7 @@ from edge_agent.forecasting.forecast import horizon_steps
 
 MAX_WINDOW_STEPS = 29 * 288
 SEASON_DAYS = 28
-RECENT_STEPS = 288
+RECENT_STEPS = 288  # the past that is read at full resolution: a day of 5-minute steps
 
 
 def reach_steps(step_s: int) -> int:
@@ -39,6 +41,16 @@ def take(rows: Floats, origins: Ints, offsets: Ints, reach: int) -> Floats:
     values = rows.take(index, axis=1, mode="clip")
     np.copyto(values, np.nan, where=unseen)
     return values
+
+
+def last_steps(rows: Floats, origins: Ints, steps: int) -> Floats:
+    """The `steps` values before each origin, oldest first: (series, origins, steps)."""
+    return take(rows, origins, np.arange(-steps, 0), steps)
+
+
+def last_readings(rows: Floats, origins: Ints, step_s: int) -> Floats:
+    """Shaped (series, origins); NaN where a series is lost."""
+    return latest(last_steps(rows, origins, fresh_steps(step_s)))
 
 
 def filled(values: Floats) -> Floats:

@@ -1,22 +1,36 @@
-"""Forecasts before live scores correct them, for one origin or for many."""
+"""Forecasts before online calibration, for the daemon's one origin or for a replay's many.
+
+Each target gets its band from the first of these that can serve it: the bundle's model, or the
+seasonal baseline. Passengers come from the flow forecast. A target whose series is lost gets none.
+The forecast's `source` names the method and whatever degrades it, as in "cascade:no-co2+gaps".
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from edge_agent.core.arrays import Floats, Ints
-from edge_agent.core.calendar import Calendar
+from edge_agent.core.arrays import Flags, Floats, Ints
+from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.channels import AIR, OUTDOOR
 from edge_agent.core.window import Window
-from edge_agent.forecasting import baseline
+from edge_agent.forecasting.baseline import seasonal_bands
 from edge_agent.forecasting.features.builder import build_features
-from edge_agent.forecasting.forecast import horizon_steps
-from edge_agent.forecasting.lookback import take
+from edge_agent.forecasting.forecast import horizon_steps, symmetric_bands
+from edge_agent.forecasting.lookback import RECENT_STEPS, last_readings, last_steps, reach_steps
 from edge_agent.forecasting.models import cascade, coarse, published
 from edge_agent.forecasting.models.bundle import Bundle
+from edge_agent.forecasting.models.manifest import Manifest
 from edge_agent.forecasting.passengers.flow import forecast_flow
-from edge_agent.forecasting.sources import NO_BUNDLE, TOO_LITTLE_DATA, sources
+
+NO_BUNDLE = "baseline:no-bundle"
+TOO_LITTLE_DATA = "baseline:too-little-data"
+DEMOTED = "baseline:demoted"
+
+MIN_STEPS = 3  # of the bundle's; with fewer a model has nothing to read
+GAP_STEPS, MAX_GAP_SHARE = 24, 0.1  # a target has "gaps" if it lacks more than this share of these steps
+PASSENGERS = -1  # its row among `served_targets`
+NORMAL_P90 = 1.28  # standard deviations
+FLOW_ERROR = 0.1  # as a share of the flow
 
 
 @dataclass(frozen=True)
@@ -28,8 +42,8 @@ class RawForecast:
     measured: Floats  # in the step that just ended
     last: Floats  # the latest reading, which may be a little older
     bands: Floats  # (targets, leads, 3)
-    blended: NDArray[np.bool_]  # whether live scores may draw the median toward the last reading
-    scored: NDArray[np.bool_]  # whether the forecast is the forecaster's own, and so counts in its scores
+    blended: Flags  # whether the calibrator may draw the median toward the last reading
+    scored: Flags  # whether the forecast is the forecaster's own, and so counts in its scores
 
 
 def served_targets(bundle: Bundle | None) -> tuple[str, ...]:
@@ -42,73 +56,47 @@ def raw_forecasts(
     bundle: Bundle | None, window: Window, calendar: Calendar, origins: Ints, expected: Floats | None = None
 ) -> list[RawForecast]:
     """`expected` has the entries that the operator expects in each coming step, NaN where none are."""
-    rows, steps = np.array([window[name] for name in served_targets(bundle)]), horizon_steps(window.step_s)
-    last = baseline.last_readings(rows, origins, window.step_s)
-    labels = sources(bundle.manifest, window, origins) if bundle else [NO_BUNDLE] * len(origins)
-    bands = np.full((*last.shape, steps, 3), np.nan)
+    step_s, leads = window.step_s, horizon_steps(window.step_s)
+    rows = np.array([window[name] for name in served_targets(bundle)])
+    last = last_readings(rows, origins, step_s)  # (targets, origins), like `blended` and `scored`
+    sources = _sources(bundle.manifest, window, origins) if bundle else [NO_BUNDLE] * len(origins)
+    bands = np.full((*last.shape, leads, 3), np.nan)
     blended, scored = np.ones((2, *last.shape), bool)
 
     if bundle:
-        count, modelled = len(bundle.manifest.targets), np.array(labels) != TOO_LITTLE_DATA
-        scored[:count] = modelled
+        trained, modelled = slice(len(bundle.manifest.targets)), np.array(sources) != TOO_LITTLE_DATA
+        scored[trained] = modelled
         if modelled.any():
-            bands[:count, modelled] = _model_bands(
-                bundle, window, origins[modelled], last[:count, modelled], expected
+            bands[trained, modelled] = _model_bands(
+                bundle, window, origins[modelled], last[trained, modelled], expected
             )
         # The published methods are there to be compared with, so they are served as published.
-        blended[:count, modelled] = bundle.manifest.method == "cascade"
+        blended[trained, modelled] = bundle.manifest.method == "cascade"
     bands[np.isnan(last)] = np.nan
-    unserved = np.isnan(bands).any(axis=(2, 3)) & ~np.isnan(last)
-    unserved[-1] = False
-    if (wanted := unserved.any(axis=1)).any():
-        bands[unserved] = baseline.seasonal_bands(rows[wanted], origins, window.step_s)[unserved[wanted]]
 
-    # A count is no level that persists, so the flow forecast is never blended with the last one.
-    bands[-1], blended[-1] = _passenger_bands(expected_entries(window, calendar, origins, expected)), False
-    scored[-1] = expected is None or np.isnan(expected[:steps]).all()
-    measured = take(rows, origins, np.array([-1]), 1)[..., 0]
-    columns = zip(*(each.swapaxes(0, 1) for each in (measured, last, bands, blended, scored)), strict=True)
-    issued = (window.start + origins * window.step_s).tolist()
+    unserved = np.isnan(bands).any(axis=(2, 3)) & ~np.isnan(last)
+    unserved[PASSENGERS] = False
+    if (wanted := unserved.any(axis=1)).any():
+        bands[unserved] = seasonal_bands(rows[wanted], origins, step_s)[unserved[wanted]]
+
+    bands[PASSENGERS] = _passenger_bands(expected_entries(window, calendar, origins, expected))
+    blended[PASSENGERS] = False  # a count is no level that persists
+    scored[PASSENGERS] = expected is None or np.isnan(expected[:leads]).all()
+
+    measured = last_steps(rows, origins, 1)[..., 0]
+    issued = (window.start + origins * step_s).tolist()
     return [
-        RawForecast(at, label, *column) for at, label, column in zip(issued, labels, columns, strict=True)
+        RawForecast(issued[i], source, measured[:, i], last[:, i], bands[:, i], blended[:, i], scored[:, i])
+        for i, source in enumerate(sources)
     ]
 
 
 def expected_entries(
     window: Window, calendar: Calendar, origins: Ints, expected: Floats | None = None
 ) -> Floats:
-    """Entries in each coming step: the flow forecast, or the operator's figure where that is larger."""
+    """Shaped (origins, leads): the flow forecast, or the operator's figure where that is larger."""
     flow = forecast_flow(window, calendar, origins, horizon_steps(window.step_s))
     return flow if expected is None else np.fmax(flow, _padded(expected, flow.shape[1]))
-
-
-def _padded(values: Floats, steps: int) -> Floats:
-    return np.append(values, np.full(steps, np.nan))[:steps]
-
-
-def _passenger_bands(entries: Floats) -> Floats:
-    """Counting noise, and a tenth for the flow's own error. Live scores calibrate the width."""
-    width = 1.28 * np.sqrt(entries + 1 + (0.1 * entries) ** 2)
-    return np.asarray(entries[..., None] + width[..., None] * baseline.SIDES)
-
-
-def _model_bands(
-    bundle: Bundle, window: Window, origins: Ints, last: Floats, expected: Floats | None
-) -> Floats:
-    manifest = bundle.manifest
-    factor, steps = manifest.step_s // window.step_s, horizon_steps(manifest.step_s)
-    if factor == 1:
-        return native_bands(bundle, window, origins, expected)
-    if expected is not None:
-        expected = coarse.merged("passengers", _padded(expected, steps * factor), factor)
-    names = [series.name for series in (*manifest.targets, *manifest.inputs)]
-    bands = np.empty((len(last), len(origins), steps, 3))
-    for phase in np.unique(origins % factor):
-        chosen = origins[origins % factor == phase]
-        means = coarse.coarsened(window, names, factor, window.start + int(chosen[-1]) * window.step_s)
-        seen = means.steps - (chosen[-1] - chosen) // factor
-        bands[:, origins % factor == phase] = native_bands(bundle, means, seen, expected)
-    return coarse.refined(bands, last, window.step_s, factor)
 
 
 def native_bands(bundle: Bundle, window: Window, origins: Ints, expected: Floats | None = None) -> Floats:
@@ -121,10 +109,63 @@ def native_bands(bundle: Bundle, window: Window, origins: Ints, expected: Floats
         return published.bands(manifest.targets, bundle.network, bundle.booster, window, origins)
     entries = expected_entries(window, calendar, origins, expected)
     features = build_features(manifest.targets, manifest.inputs, window, calendar, origins, entries)
-    first = bundle.network.each(*features.inputs)
-    final = (
-        cascade.corrected(bundle.booster, features, first, window.step_s)
-        if bundle.booster
-        else first.astype(float)
-    )
-    return cascade.to_bands(manifest.target_names, features, final, window.step_s)
+    first_stage = bundle.network.each(*features.inputs)
+    if bundle.booster:
+        changes = cascade.corrected(bundle.booster, features, first_stage, window.step_s)
+    else:
+        changes = first_stage.astype(float)
+    return cascade.to_bands(manifest.target_names, features, changes, window.step_s)
+
+
+def _model_bands(
+    bundle: Bundle, window: Window, origins: Ints, last: Floats, expected: Floats | None
+) -> Floats:
+    """As `native_bands`, on the window's step, of which the bundle's may be a multiple."""
+    manifest = bundle.manifest
+    factor, coarse_leads = manifest.step_s // window.step_s, horizon_steps(manifest.step_s)
+    if factor == 1:
+        return native_bands(bundle, window, origins, expected)
+    if expected is not None:
+        expected = coarse.merged("passengers", _padded(expected, coarse_leads * factor), factor)
+    names = [series.name for series in (*manifest.targets, *manifest.inputs)]
+    bands = np.empty((len(last), len(origins), coarse_leads, 3))
+    # Coarse steps end at the origin, so origins that are whole coarse steps apart can share them.
+    phases = origins % factor
+    for phase in np.unique(phases):
+        chosen = origins[phases == phase]
+        means = coarse.coarsened(window, names, factor, window.start + int(chosen[-1]) * window.step_s)
+        coarse_origins = means.steps - (chosen[-1] - chosen) // factor
+        bands[:, phases == phase] = native_bands(bundle, means, coarse_origins, expected)
+    return coarse.refined(bands, last, window.step_s, factor)
+
+
+def _passenger_bands(entries: Floats) -> Floats:
+    """The variance of n entries is n + 1 from counting, plus (FLOW_ERROR · n)²."""
+    return symmetric_bands(entries, NORMAL_P90 * np.sqrt(entries + 1 + (FLOW_ERROR * entries) ** 2))
+
+
+def _padded(values: Floats, steps: int) -> Floats:
+    return np.append(values, np.full(steps, np.nan))[:steps]
+
+
+def _sources(manifest: Manifest, window: Window, origins: Ints) -> list[str]:
+    """Each origin's `source`."""
+    step_s, targets = window.step_s, slice(len(manifest.targets))
+    names = [series.name for series in (*manifest.targets, *manifest.inputs)]
+    rows = np.array([window[name] for name in names])
+    lost = np.isnan(last_readings(rows, origins, step_s))  # (series, origins)
+    missing = np.isnan(last_steps(rows, origins, GAP_STEPS))
+    gappy_series = (missing[..., -1] | (missing.mean(axis=-1) > MAX_GAP_SHARE)) & ~lost
+    gappy = gappy_series[targets].any(axis=0)
+
+    measured_before = np.append(0, np.cumsum(~np.isnan(rows[targets]).all(axis=0)))
+    measured_steps = measured_before[origins] - measured_before[np.maximum(origins - reach_steps(step_s), 0)]
+    too_little = (measured_steps < MIN_STEPS * manifest.step_s // step_s) | lost[targets].all(axis=0)
+    cold_start = measured_steps < min(DAY_S // step_s, RECENT_STEPS)
+
+    def label(i: int) -> str:
+        causes = [f"no-{name}" for name, absent in zip(names, lost[:, i], strict=True) if absent]
+        causes += ["cold-start"] if cold_start[i] else ["gaps"] if gappy[i] else []
+        return f"{manifest.method}:{'+'.join(causes)}" if causes else manifest.method
+
+    return [TOO_LITTLE_DATA if too_little[i] else label(i) for i in range(len(origins))]

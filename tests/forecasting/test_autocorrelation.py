@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.forecasting.features.analogues import OFFSETS
-from edge_agent.forecasting.features.autocorrelation import SPANS, autocorrelations
+from edge_agent.forecasting.features.last_week import OFFSETS, SPANS, autocorrelations
 
 
 def figures(past, step_s=300):

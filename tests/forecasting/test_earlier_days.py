@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_agent.core.calendar import Calendar
-from edge_agent.forecasting.features.builder import KNOTS
-from edge_agent.forecasting.features.earlier_days import BEFORE, PROFILES, SPANS, EarlierDays
+from edge_agent.forecasting.features.earlier_days import BEFORE, SPANS, EarlierDays
+from edge_agent.forecasting.features.past import KNOTS
 from tests.synthetic import MONDAY
 
 LEVEL = len(KNOTS)
@@ -23,7 +23,7 @@ def test_earlier_days_follow_the_wall_clock_across_its_change():
     times = start + 3_600 * np.arange(6 * 24 + 5)
     rush = (Calendar("Europe/Paris").local(times) % 86_400 == 7 * 3_600) * 100.0
     days = earlier(rush, 3_600, start=start, timezone="Europe/Paris")
-    assert days.usual()[0][0, 0, :2, PROFILES.index("week")].tolist() == [100, 0]
+    assert days.usual()[0].last_week[0, 0, :2].tolist() == [100, 0]
     assert days.each(UNIT)[0, 0, :6, :2].tolist() == [[100, 0]] * 6
 
 

@@ -15,8 +15,8 @@ from edge_agent.core.channels import AIR
 from edge_agent.core.errors import HistoryError
 from edge_agent.core.times import iso
 from edge_agent.core.window import Window
-from edge_agent.forecasting.baseline import last_readings
 from edge_agent.forecasting.forecast import QUANTILES, Forecast, horizon_steps
+from edge_agent.forecasting.lookback import last_readings
 from edge_agent.forecasting.models.bundle import Bundle, load_bundle
 from edge_agent.forecasting.models.manifest import Method
 from training.evaluation.replay import forecasts

@@ -12,6 +12,7 @@ from edge_agent.core.arrays import Floats, Ints
 from edge_agent.core.calendar import DAY_S
 from edge_agent.core.channels import AIR, CHANNELS
 from edge_agent.core.window import Window
+from edge_agent.forecasting.forecast import P50
 from edge_agent.forecasting.models.bundle import Bundle
 from edge_agent.forecasting.raw_forecast import native_bands
 from training.evaluation.replay import as_served
@@ -55,7 +56,7 @@ def _from_today(bundle: Bundle, history: Window, origin: int) -> Floats:
 def _errors(bundle: Bundle, history: Window, origins: Ints, bands: Floats) -> dict[str, float]:
     leads = np.arange(1, bands.shape[2] + 1)
     return {
-        name: pd.Series(np.abs(band[..., 1] - ahead(history[name], origins, leads)).ravel()).mean()
+        name: pd.Series(np.abs(band[..., P50] - ahead(history[name], origins, leads)).ravel()).mean()
         for name, band in zip(bundle.manifest.target_names, bands, strict=True)
         if name in AIR
     }

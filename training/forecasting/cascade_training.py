@@ -1,4 +1,4 @@
-"""Trains the default method.
+"""Trains the default method: the networks first, and then LightGBM on what they get wrong.
 
 A trial network and the first trees never see the end of the history, and are scored on it. The served
 networks and the last trees see everything, so the newest rows still shape the bundle.
@@ -7,20 +7,27 @@ networks and the last trees see everything, so the newest rows still shape the b
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import lightgbm
 import numpy as np
 
-from edge_agent.core.arrays import Ints
+from edge_agent.core.arrays import Ints, Singles
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.window import Window
-from edge_agent.forecasting.forecast import horizon_steps
+from edge_agent.forecasting.forecast import P50, horizon_steps
 from edge_agent.forecasting.models import cascade
 from edge_agent.forecasting.models.manifest import Series
 from edge_agent.forecasting.models.runtime import Booster
-from training.forecasting.boosting import train_booster
-from training.forecasting.examples import Examples, make_examples, series_of, usable_origins, with_outages
+from training.forecasting.examples import (
+    INPUTS,
+    Examples,
+    make_examples,
+    series_of,
+    usable_origins,
+    with_outages,
+)
 from training.forecasting.export import check_parity, export_cascade
-from training.forecasting.fine_tuning import fine_tune, first_stage
 from training.forecasting.network import Weights
+from training.forecasting.network_training import fine_tune, first_stage
 from training.forecasting.prior.pretraining import MEMBERS, STEP_SHARES, load_prior, simulated_rows
 from training.forecasting.recipe import Recipe, recipe_for
 from training.forecasting.trained import Progress, Trained, ticker
@@ -29,6 +36,20 @@ HELD_OUT_SHARE = 0.15
 OUTAGE_SHARE = 0.1  # of the examples are shown again with readings lost
 LATE_TREES_SHARE = 0.3
 TRAINED_TOGETHER = 3  # networks; each holds about 80 MB
+
+REPRODUCIBLE = {"deterministic": True, "force_col_wise": True, "verbose": -1, "num_threads": 1}
+BOOSTING = {
+    "objective": "huber",  # near enough to absolute error, and far quicker
+    "alpha": 0.3,
+    "learning_rate": 0.05,
+    "extra_trees": True,  # random thresholds, as most of what the LSTM leaves is noise
+    "num_leaves": 40,
+    "min_data_in_leaf": 100,
+    "feature_fraction": 0.25,
+    "max_bin": 31,
+    "bin_construct_sample_cnt": 20_000,  # the default holds 600 MB while it picks the bins
+    "boost_from_average": False,  # a mean is swayed by the largest leap
+}
 
 
 def train_cascade(
@@ -41,35 +62,53 @@ def train_cascade(
     progress: Progress,
 ) -> Trained:
     """`names` are forecast, and `extra` are only read."""
-    progress("Describing the history", 0)
+    progress("Building features", 0)
     step_s, random = history.step_s, np.random.default_rng(seed)
     targets, inputs = (tuple(series_of(history, name) for name in each) for each in (names, extra))
     origins = usable_origins(history, names)
     recipe = recipe_for(len(origins) / horizon_steps(step_s), effort)
-    origins = sample(origins, recipe.most_rows // len(names), random)
+    origins = sample(origins, recipe.max_rows // len(names), random)
     examples = _examples(targets, inputs, history, calendar, origins, random)
 
-    held = np.arange(int(len(origins) * (1 - HELD_OUT_SHARE)), len(origins))
+    # These number the examples. Those of `early` end a whole horizon before the first that is held out.
+    held_out = np.arange(int(len(origins) * (1 - HELD_OUT_SHARE)), len(origins))
     every = np.arange(len(examples.origins))
-    early = every[examples.origins <= origins[held[0]] - horizon_steps(step_s)]
+    early = every[examples.origins <= origins[held_out[0]] - horizon_steps(step_s)]
     *members, trial = _members(examples, [every] * MEMBERS + [early], step_s, recipe, seed, progress)
+    network = _exported(members, examples[held_out[-20:]])
 
     progress("Training LightGBM", 0.6)
-    most = recipe.most_rows // (len(names) * len(cascade.boosted_knots(step_s)))
+    max_origins = recipe.max_rows // (len(names) * len(cascade.boosted_knots(step_s)))
     late_trees = round(recipe.trees * LATE_TREES_SHARE)
-    network, unseen = _exported(members, examples[held[-20:]]), examples[held]
-    before, whole = examples[sample(early, most, random)], examples[sample(every, most, random)]
+    unseen = examples[held_out]
+    before, whole = examples[sample(early, max_origins, random)], examples[sample(every, max_origins, random)]
     del examples  # LightGBM needs its memory
     booster = train_booster(before, first_stage([trial], before), step_s, recipe.trees - late_trees, seed)
-    forecast = cascade.corrected(Booster(booster), unseen.features, first_stage([trial], unseen), step_s)
-    bands = cascade.to_bands(tuple(names), unseen.features, forecast, step_s)
+    changes = cascade.corrected(Booster(booster), unseen.features, first_stage([trial], unseen), step_s)
+    bands = cascade.to_bands(tuple(names), unseen.features, changes, step_s)
     progress("Training LightGBM", 0.85)
     booster = train_booster(whole, first_stage(members, whole), step_s, late_trees, seed, booster)
-    return Trained(targets, inputs, network, booster, origins[held], bands)
+    return Trained(targets, inputs, network, booster, origins[held_out], bands)
 
 
-def sample(values: Ints, most: int, random: np.random.Generator) -> Ints:
-    return np.sort(random.permutation(values)[:most])
+def train_booster(
+    examples: Examples, forecast: Singles, step_s: int, trees: int, seed: int, earlier: str | None = None
+) -> str:
+    """LightGBM's text for `trees` trees, after those of `earlier`. `forecast` is the network's."""
+    knots = cascade.boosted_knots(step_s)
+    rows = cascade.booster_rows(examples.features, forecast, step_s)
+    errors = (examples.changes - forecast[..., P50])[..., knots]
+    weights = examples.weights[..., knots]  # 0 where nothing was measured
+    data = lightgbm.Dataset(
+        rows.reshape(-1, rows.shape[-1]), errors.ravel(), weight=weights.ravel() / (weights.mean() or 1)
+    )
+    begun = lightgbm.Booster(model_str=earlier) if earlier else None
+    settings = {**BOOSTING, **REPRODUCIBLE, "seed": seed}
+    return lightgbm.train(settings, data, trees, init_model=begun).model_to_string()
+
+
+def sample(values: Ints, max_count: int, random: np.random.Generator) -> Ints:
+    return np.sort(random.permutation(values)[:max_count])
 
 
 def _examples(
@@ -88,6 +127,7 @@ def _examples(
 def _members(
     examples: Examples, seen: Sequence[Ints], step_s: int, recipe: Recipe, seed: int, progress: Progress
 ) -> list[Weights]:
+    """A network for each set of examples in `seen`."""
     nearest = min(STEP_SHARES, key=lambda each: abs(each - step_s))
     simulated = simulated_rows((seed, 1), [nearest] * recipe.rooms)
     tick = ticker(progress, "Training the LSTM", 0.2, 0.6, recipe.schedule.rounds * len(seen))
@@ -103,7 +143,7 @@ def _members(
 
 
 def _exported(members: Sequence[Weights], examples: Examples) -> bytes:
-    inputs = [each.astype(np.float32) for each in examples.rows()[:-2]]
+    inputs = [each.astype(np.float32) for each in examples.rows()[INPUTS]]
     graph = export_cascade(members, [each.shape[1:] for each in inputs])
     check_parity(graph, inputs, np.concatenate(first_stage(members, examples)))
     return graph

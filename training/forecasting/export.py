@@ -1,4 +1,7 @@
-"""Trained weights as an ONNX graph around ONNX's own LSTM operator, checked against JAX."""
+"""Trained weights as an ONNX graph around ONNX's own LSTM operator, checked against JAX.
+
+Each function here mirrors the one in network.py that has its name, where the equations are.
+"""
 
 from collections.abc import Sequence
 
@@ -9,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from edge_agent.core.arrays import Singles
 from edge_agent.forecasting.models.runtime import Network
-from training.forecasting.network import BLOCKS, GATE, HIDDEN, MIN_KNOWN, Weights
+from training.forecasting.network import BLOCKS, GATE, GATES, HIDDEN, MIN_KNOWN, OFFSET, WIDTHS, Weights
 
 OPSET, IR_VERSION = 17, 8  # old enough for every supported ONNX Runtime
 
@@ -52,7 +55,7 @@ class Graph:
         product = self.op("MatMul", values, self.floats(weights[name]))
         return self.op("Add", product, self.floats(weights[f"{name}_bias"]))
 
-    def turned(self, values: str) -> str:
+    def transposed(self, values: str) -> str:
         """The last two of four axes change places."""
         return self.op("Transpose", values, perm=[0, 1, 3, 2])
 
@@ -97,22 +100,24 @@ def export_cascade(members: Sequence[Weights], shapes: Sequence[tuple[int, ...]]
     def for_each_member(values: str, axes: int) -> str:
         return graph.op("Expand", values, graph.ints(len(members), *[1] * axes))
 
-    squashed = _squash(graph, graph.op("Concat", graph.reshape(profiles, 0, -1), anchors, axis=1))
+    limited = _soft_limit(graph, graph.op("Concat", graph.reshape(profiles, 0, -1), anchors, axis=1))
     newest = graph.reshape(graph.part(patches, 1, steps - 1), 0, -1)
-    shared = for_each_member(graph.op("Concat", newest, own, squashed, site, axis=1), 2)
+    shared = for_each_member(graph.op("Concat", newest, own, limited, site, axis=1), 2)
     states = [graph.op("Unsqueeze", graph.lstm(each, patches), graph.ints(0)) for each in members]
     seen = graph.op("Concat", graph.op("Concat", *states, axis=0), shared, axis=2)
     hidden = graph.op("Relu", graph.dense(weights, "first", seen))
-    chosen, gist = _choose_days(graph, weights, hidden, days)
-    recalled = graph.op("Concat", graph.reshape(_squash(graph, chosen), 0, 0, -1), gist, axis=2)
+    chosen, summary = _choose_days(graph, weights, hidden, days)
+    recalled = graph.op("Concat", graph.reshape(_soft_limit(graph, chosen), 0, 0, -1), summary, axis=2)
     hidden = _blocks(graph, weights, graph.op("Add", hidden, graph.dense(weights, "recalled", recalled)))
     head = graph.reshape(graph.dense(weights, "head", hidden), 0, 0, -1, knots)
 
-    chosen, anchors = graph.turned(chosen), for_each_member(graph.reshape(anchors, 0, 1, -1), 3)
+    chosen, anchors = graph.transposed(chosen), for_each_member(graph.reshape(anchors, 0, 1, -1), 3)
     levels = graph.op("Concat", anchors, graph.part(chosen, 2, knots, knots + 1), axis=3)
     levels = graph.op("Expand", levels, graph.ints(knots, 1))
-    guides = graph.op("Concat", for_each_member(profiles, 3), graph.part(chosen, 2, 0, knots), levels, axis=3)
-    forecasts = _quantiles(graph, graph.turned(head), graph.times(guides, GATE))
+    candidates = graph.op(
+        "Concat", for_each_member(profiles, 3), graph.part(chosen, 2, 0, knots), levels, axis=3
+    )
+    forecasts = _quantiles(graph, graph.transposed(head), graph.times(candidates, GATE))
     return graph.to_bytes(graph.op("ReduceMean", forecasts, axes=[0], keepdims=0))
 
 
@@ -123,19 +128,21 @@ def _stacked(members: Sequence[Weights]) -> Weights:
     return stacked | {name: stacked[name][:, None] for name in over_days}
 
 
-def _squash(graph: Graph, values: str) -> str:
+def _soft_limit(graph: Graph, values: str) -> str:
     return graph.times(graph.op("Softsign", graph.times(values, 0.5)), 3)
 
 
 def _choose_days(graph: Graph, weights: Weights, hidden: str, days: str) -> tuple[str, str]:
-    squashed = _squash(graph, days)
-    units = graph.dense(weights, "day", graph.op("Concat", squashed, graph.op("Abs", squashed), axis=2))
+    limited = _soft_limit(graph, days)
+    units = graph.dense(weights, "day", graph.op("Concat", limited, graph.op("Abs", limited), axis=2))
     query = graph.reshape(graph.dense(weights, "query", hidden), 0, 0, 1, -1)
     units = graph.op("Relu", graph.op("Add", units, query))
     known = graph.op("Log", graph.op("Add", graph.part(days, 2, -1), graph.floats(MIN_KNOWN)))
-    shares = graph.op("Softmax", graph.turned(graph.op("Add", graph.dense(weights, "choice", units), known)))
-    gist = graph.op("MatMul", graph.part(shares, 2, 0, 1), units)
-    return graph.op("MatMul", shares, days), graph.reshape(gist, 0, 0, -1)
+    shares = graph.op(
+        "Softmax", graph.transposed(graph.op("Add", graph.dense(weights, "choice", units), known))
+    )
+    summary = graph.op("MatMul", graph.part(shares, 2, 0, 1), units)
+    return graph.op("MatMul", shares, days), graph.reshape(summary, 0, 0, -1)
 
 
 def _blocks(graph: Graph, weights: Weights, hidden: str) -> str:
@@ -146,11 +153,13 @@ def _blocks(graph: Graph, weights: Weights, hidden: str) -> str:
     return hidden
 
 
-def _quantiles(graph: Graph, head: str, guides: str) -> str:
-    gated = graph.op("ReduceSum", graph.op("Mul", graph.part(head, -1, 3), guides), graph.ints(-1))
-    widths = graph.op("Softplus", graph.part(head, -1, 1, 3))
+def _quantiles(graph: Graph, head: str, candidates: str) -> str:
+    gated = graph.op(
+        "ReduceSum", graph.op("Mul", graph.part(head, -1, GATES.start), candidates), graph.ints(-1)
+    )
+    widths = graph.op("Softplus", graph.part(head, -1, WIDTHS.start, WIDTHS.stop))
     sides = graph.op("MatMul", widths, graph.floats([[-1, 0, 0], [0, 0, 1]]))
-    return graph.op("Add", graph.op("Add", graph.part(head, -1, 0, 1), gated), sides)
+    return graph.op("Add", graph.op("Add", graph.part(head, -1, OFFSET, OFFSET + 1), gated), sides)
 
 
 def check_parity(graph: bytes, inputs: Sequence[Singles], trained: Singles) -> None:

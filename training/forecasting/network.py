@@ -1,4 +1,16 @@
-"""The cascade's first stage, in JAX. export.py writes the same arithmetic as ONNX."""
+"""The cascade's first stage, in JAX. export.py writes the same arithmetic as ONNX.
+
+One row is one target at one origin. Its inputs are those of `Features`:
+
+    hidden  = relu(dense(LSTM(patches), the newest patch, own, profiles, anchors, site))
+    chosen  = CHOICES weighted means of the earlier days, by attention with `hidden` as the query
+    hidden += dense(chosen), and then two residual blocks of value · tanh(gate)
+    p50(k)  = offset(k) + GATE · Σ gate(k) · candidate(k)
+    p10(k), p90(k) = p50(k) ∓ softplus(width(k))
+
+The head gives the offset, both widths and the gates. The candidates are the changes that the profiles,
+the anchors and the chosen days suggest, so a change larger than any in training is followed in proportion.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,9 +26,10 @@ Traced = Mapping[str, jax.Array]
 LSTM_UNITS = 32
 HIDDEN = 96
 DAY_UNITS, CHOICES = 32, 4
-MIN_KNOWN = 1e-6
+MIN_KNOWN = 1e-6  # keeps the logarithm of an unmeasured day finite
 BLOCKS = ("block1", "block2")
 GATE = 0.1
+OFFSET, WIDTHS, GATES = 0, slice(1, 3), slice(3, None)  # the head's outputs for each knot
 
 
 def initial_weights(random: np.random.Generator, shapes: Sequence[tuple[int, ...]]) -> Weights:
@@ -31,8 +44,8 @@ def initial_weights(random: np.random.Generator, shapes: Sequence[tuple[int, ...
     weights |= dense_weights(random, "recalled", CHOICES * figures + DAY_UNITS, HIDDEN, gain=0)
     for block in BLOCKS:
         weights |= dense_weights(random, block, HIDDEN, 2 * HIDDEN)
-    guides = profiles + anchors + 2 * CHOICES
-    return weights | dense_weights(random, "head", HIDDEN, knots * (3 + guides), gain=0)
+    candidates = profiles + anchors + 2 * CHOICES
+    return weights | dense_weights(random, "head", HIDDEN, knots * (GATES.start + candidates), gain=0)
 
 
 def with_site(weights: Weights, features: int) -> Weights:
@@ -65,9 +78,9 @@ def lstm(
     def step(state: tuple[jax.Array, jax.Array], row: jax.Array) -> tuple[tuple[jax.Array, jax.Array], None]:
         hidden, cell = state
         gates = dense(weights, "lstm", jnp.concatenate([row, hidden * kept], axis=-1))
-        enter, leave, keep, new = jnp.split(gates, 4, axis=-1)
-        cell = _sigmoid(keep) * cell + _sigmoid(enter) * activate(new)
-        return (_sigmoid(leave) * activate(cell), cell), None
+        input_gate, output_gate, forget_gate, new = jnp.split(gates, 4, axis=-1)
+        cell = _sigmoid(forget_gate) * cell + _sigmoid(input_gate) * activate(new)
+        return (_sigmoid(output_gate) * activate(cell), cell), None
 
     rest = jnp.zeros((len(sequence), len(weights["lstm_bias"]) // 4))
     (hidden, _), _ = jax.lax.scan(step, (rest, rest), sequence.swapaxes(0, 1), unroll=sequence.shape[1] < 8)
@@ -75,40 +88,41 @@ def lstm(
 
 
 def forward(weights: Traced, inputs: Sequence[jax.Array]) -> jax.Array:
-    """p10, p50 and p90 at each knot, shaped (batch, 3, knots).
-
-    The median is a sum of the profiles, the anchors and the chosen days, each times a gate that the
-    network sets. So a change larger than any seen in training is still followed in proportion.
-    """
+    """p10, p50 and p90 at each knot, shaped (batch, 3, knots)."""
     patches, own, profiles, anchors, days, site = (each.astype(jnp.float32) for each in inputs)
     batch, knots, _ = profiles.shape
-    squashed = _squash(jnp.concatenate([profiles.reshape(batch, -1), anchors], axis=-1))
-    seen = jnp.concatenate([lstm(weights, patches), patches[:, -1], own, squashed, site], axis=-1)
+    limited = _soft_limit(jnp.concatenate([profiles.reshape(batch, -1), anchors], axis=-1))
+    seen = jnp.concatenate([lstm(weights, patches), patches[:, -1], own, limited, site], axis=-1)
     hidden = jax.nn.relu(dense(weights, "first", seen))
-    chosen, gist = _choose_days(weights, hidden, days)
-    hidden += dense(weights, "recalled", jnp.concatenate([_squash(chosen).reshape(batch, -1), gist], axis=-1))
+    chosen, summary = _choose_days(weights, hidden, days)
+    hidden += dense(
+        weights, "recalled", jnp.concatenate([_soft_limit(chosen).reshape(batch, -1), summary], axis=-1)
+    )
     for block in BLOCKS:
         value, gate = jnp.split(dense(weights, block, hidden), 2, axis=-1)
         hidden += value * jnp.tanh(gate)
     head = dense(weights, "head", hidden).reshape(batch, -1, knots)
-    levels = jnp.concatenate([anchors, chosen[..., knots]], axis=-1)[..., None].repeat(knots, axis=-1)
-    guides = jnp.concatenate([profiles.swapaxes(1, 2), chosen[..., :knots], levels], axis=1)
-    centre = head[:, 0] + GATE * (head[:, 3:] * guides).sum(axis=1)
-    widths = jax.nn.softplus(head[:, 1:3])
+    days_changes, days_levels = chosen[..., :knots], chosen[..., knots]
+    levels = jnp.concatenate([anchors, days_levels], axis=-1)[..., None].repeat(knots, axis=-1)
+    candidates = jnp.concatenate([profiles.swapaxes(1, 2), days_changes, levels], axis=1)
+    centre = head[:, OFFSET] + GATE * (head[:, GATES] * candidates).sum(axis=1)
+    widths = jax.nn.softplus(head[:, WIDTHS])
     return jnp.stack([centre - widths[:, 0], centre, centre + widths[:, 1]], axis=1)
 
 
 def _choose_days(weights: Traced, hidden: jax.Array, days: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Attention: CHOICES weighted means of the earlier days, and what the first choice's days were like."""
-    squashed = _squash(days)
-    units = dense(weights, "day", jnp.concatenate([squashed, jnp.abs(squashed)], axis=-1))
+    limited = _soft_limit(days)
+    units = dense(weights, "day", jnp.concatenate([limited, jnp.abs(limited)], axis=-1))
     units = jax.nn.relu(units + dense(weights, "query", hidden)[:, None])
-    scores = dense(weights, "choice", units) + jnp.log(days[..., -1:] + MIN_KNOWN)
+    measured_share = days[..., -1:]
+    scores = dense(weights, "choice", units) + jnp.log(measured_share + MIN_KNOWN)
     shares = jax.nn.softmax(scores.swapaxes(1, 2), axis=-1)
     return shares @ days, (shares[:, :1] @ units)[:, 0]
 
 
-def _squash(values: jax.Array) -> jax.Array:
+def _soft_limit(values: jax.Array) -> jax.Array:
+    """Smoothly within ±3."""
     return 3 * jax.nn.soft_sign(values / 2)
 
 

@@ -14,7 +14,7 @@ from edge_agent.forecasting.forecast import horizon_steps
 from edge_agent.forecasting.models import published
 from edge_agent.forecasting.models.manifest import Method, Series
 from edge_agent.forecasting.models.runtime import Booster, Network
-from training.forecasting.boosting import REPRODUCIBLE
+from training.forecasting.cascade_training import REPRODUCIBLE
 from training.forecasting.examples import ahead, usable_origins
 from training.forecasting.export import Graph, check_parity
 from training.forecasting.network import Traced, Weights, dense, dense_weights, lstm, lstm_weights

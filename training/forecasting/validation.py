@@ -1,4 +1,4 @@
-"""Scores on held-out origins. They are printed, and they are where a bundle's live scores start."""
+"""Scores on held-out origins. They are printed, and they are where the online calibrator starts."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,16 @@ import numpy as np
 
 from edge_agent.core.arrays import Floats
 from edge_agent.core.window import Window
-from edge_agent.forecasting.baseline import last_readings
-from edge_agent.forecasting.calibration import MAX_LOG_WIDTH, TAIL, blend_errors, scored_leads
+from edge_agent.forecasting.calibration import (
+    LAST_READING,
+    MAX_LOG_WIDTH,
+    MODEL,
+    TAIL,
+    blend_errors,
+    scored_leads,
+)
+from edge_agent.forecasting.forecast import EDGES, P50
+from edge_agent.forecasting.lookback import last_readings
 from edge_agent.forecasting.models.manifest import LeadScore
 from training.forecasting.examples import ahead
 from training.forecasting.trained import Trained
@@ -29,8 +37,8 @@ def validate(trained: Trained, history: Window) -> dict[str, Validation]:
         values = history[series.name]
         last = last_readings(values[None], trained.held_out, history.step_s).T
         measured = ahead(values, trained.held_out, np.arange(1, bands.shape[1] + 1))
-        errors = blend_errors(last, bands[..., 1], measured)
-        known = ~np.isnan(errors[..., 0])
+        errors = blend_errors(last, bands[..., P50], measured)  # (origins, leads, blends)
+        known = ~np.isnan(errors[..., LAST_READING])
         leads = tuple(
             LeadScore(
                 lead_s=(i + 1) * history.step_s,
@@ -42,13 +50,14 @@ def validate(trained: Trained, history: Window) -> dict[str, Validation]:
         )
         if leads:
             overall = errors[known].mean(axis=0).tolist()
-            results[series.name] = Validation(overall[-1], overall[0], leads)
+            results[series.name] = Validation(overall[MODEL], overall[LAST_READING], leads)
     return results
 
 
 def _log_widths(bands: Floats, measured: Floats) -> tuple[float, float]:
     """By how much each side of the band had to stretch, to be missed a tenth of the time."""
-    sides = np.abs(bands[:, ::2] - bands[:, 1:2]) + 1e-12
-    stretch = np.quantile((measured - bands[:, 1])[:, None] * [-1, 1] / sides, 1 - TAIL, axis=0)
+    sides = np.abs(bands[:, EDGES] - bands[:, P50, None]) + 1e-12
+    below_and_above = (measured - bands[:, P50])[:, None] * [-1, 1]
+    stretch = np.quantile(below_and_above / sides, 1 - TAIL, axis=0)
     low, high = np.log(stretch.clip(0.5, np.exp(MAX_LOG_WIDTH))).tolist()
     return low, high

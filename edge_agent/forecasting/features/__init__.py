@@ -1,1 +1,1 @@
-"""What the models see."""
+"""What the models see. builder.py assembles it; each other file computes one family of features."""

@@ -1,4 +1,7 @@
-"""Serving short steps from a bundle that was trained on longer ones."""
+"""Serving short steps from a bundle that was trained on steps `factor` times as long.
+
+The model is fed trailing means that end at the origin, and its forecast is interpolated back.
+"""
 
 from collections.abc import Iterable
 
@@ -7,7 +10,7 @@ import numpy as np
 from edge_agent.core.arrays import Floats
 from edge_agent.core.channels import CHANNELS
 from edge_agent.core.window import Window
-from edge_agent.forecasting.forecast import horizon_steps
+from edge_agent.forecasting.forecast import P50, horizon_steps
 from edge_agent.forecasting.lookback import interpolation, mean
 
 
@@ -26,16 +29,15 @@ def coarsened(window: Window, names: Iterable[str], factor: int, end: int) -> Wi
 
 
 def refined(bands: Floats, last: Floats, step_s: int, factor: int) -> Floats:
-    """Coarse bands (..., leads, 3) on the short steps, starting from the latest reading."""
-    centre_weights, width_weights = _weights(step_s, factor)
-    centre = last[..., None] + (bands[..., 1] - last[..., None]) @ centre_weights.T
-    return np.asarray(centre[..., None] + width_weights @ (bands - bands[..., 1:2]))
+    """Coarse bands (..., coarse leads, 3) on the short steps, (..., leads, 3).
 
-
-def _weights(step_s: int, factor: int) -> tuple[Floats, Floats]:
-    """A mean belongs to the middle of its step. A band opens with the root of the lead."""
-    count = horizon_steps(step_s * factor)
-    middles = np.append(0, np.arange(count) * factor + (factor + 1) / 2)
+    A mean belongs to the middle of its step. The median runs straight from the latest reading to each
+    middle, and the band opens from nothing with the root of the lead.
+    """
+    middles = np.append(0, np.arange(horizon_steps(step_s * factor)) * factor + (factor + 1) / 2)
     leads = np.arange(1, horizon_steps(step_s) + 1)
-    centre = interpolation(tuple(middles), tuple(leads))
-    return centre[:, 1:], interpolation(tuple(np.sqrt(middles)), tuple(np.sqrt(leads)))[:, 1:]
+    # At lead 0 the change and the width are 0, so that column is left out.
+    median_weights = interpolation(tuple(middles), tuple(leads))[:, 1:]
+    width_weights = interpolation(tuple(np.sqrt(middles)), tuple(np.sqrt(leads)))[:, 1:]
+    median = last[..., None] + (bands[..., P50] - last[..., None]) @ median_weights.T
+    return np.asarray(median[..., None] + width_weights @ (bands - bands[..., P50, None]))

@@ -1,4 +1,10 @@
-"""Fuzzy k-nearest-neighbour flow forecasts, as published by Dou et al. (2014)."""
+"""Fuzzy k-nearest-neighbour flow forecasts, as published by Dou et al. (2014).
+
+A rate is a change of the count divided by the largest change so far, and falls in one of eight classes.
+A state is `d` classes in a row. Of the past states that match the present one, the `k` nearest give
+
+    next count = last count + largest change · mean midpoint of the classes that followed them
+"""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view

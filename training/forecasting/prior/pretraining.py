@@ -7,16 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from edge_agent.core.calendar import Calendar
-from training.forecasting.examples import make_examples, series_of, usable_origins, with_outages
+from training.forecasting.examples import INPUTS, make_examples, series_of, usable_origins, with_outages
 from training.forecasting.network import Weights, initial_weights
-from training.forecasting.network_training import ROUND_ROWS, Schedule, descend
+from training.forecasting.network_training import ROUND_ROWS, descend
 from training.forecasting.prior.chance import Chance
 from training.forecasting.prior.rooms import NAMES, simulated_room
+from training.forecasting.recipe import Schedule
 from training.forecasting.trained import Progress, ticker
 
 SHIPPED = Path(__file__).with_name("weights")
 MEMBERS = 4  # from different starts, they err in different ways
-STEP_SHARES = {300: 0.68, 900: 0.05, 1_800: 0.03, 3_600: 0.24}
+STEP_SHARES = {300: 0.68, 900: 0.05, 1_800: 0.03, 3_600: 0.24}  # of the rooms, by step in seconds
 ROOMS, ORIGINS = 10_000, 96
 ROUNDS = 6_000
 
@@ -70,7 +71,7 @@ def pretrain(out: Path, seed: int, effort: float, progress: Progress) -> None:
             drawn = chance.integers(len(rows[0]), size=ROUND_ROWS)
             return [each.take(drawn, axis=0) for each in rows]
 
-        weights = initial_weights(chance, [each.shape[1:] for each in rows[:-2]])
+        weights = initial_weights(chance, [each.shape[1:] for each in rows[INPUTS]])
         weights = descend(weights, Schedule(rounds, rate=1.5e-3, decay=0.1), draw)
         halves = {name: each.astype(np.float16) for name, each in weights.items()}
         np.savez_compressed(out / f"{number}.npz", allow_pickle=False, **halves)
