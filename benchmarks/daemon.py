@@ -17,8 +17,9 @@ from edge_agent.core.times import iso
 from edge_agent.daemon.drain import POINTS_A_WRITE
 from edge_agent.daemon.service import Daemon
 from tests.daemons import STATUS, Agent, Peer, edge_agent
-from tests.offline import HandClock, Rig
+from tests.offline import Rig
 from tests.servers import both_servers, wait_for
+from training.simulation.rig import HandClock
 
 
 def _round_ended(peer, issued_at=None):
@@ -116,7 +117,7 @@ def drain_rows(_data):
             rig, hall = Rig(folder, influxdb), sites.history()
             for step in range(steps):
                 rig.step({name: hall[name][step] for name in AIR})
-            lines = rig.station.outbox.oldest(10**9)[1].split(b"\n")
+            lines = rig.gateway.outbox.oldest(10**9)[1].split(b"\n")
             influxdb.query("CREATE DATABASE raw")
             url = f"{influxdb.url}/write?db=raw&precision=ms"
             bodies = [
@@ -127,6 +128,6 @@ def drain_rows(_data):
                 for body in bodies
             )
             ours_s = _seconds(rig.drain)
-            assert rig.station.outbox.backlog() == 0
+            assert rig.gateway.outbox.backlog() == 0
         result, beside = f"{len(lines) / ours_s:,.0f}/s", f"{raw_s / ours_s:.0%} of raw batched writes"
         yield Row(f"Outbox drain, {len(lines):,} points", result, beside, "50 %", raw_s / ours_s >= 0.5)

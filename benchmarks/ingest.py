@@ -63,7 +63,7 @@ def _agent_rate(folder, broker, count):
         wait_for(lambda: any(status["zones"]["hall"]["source"] for status in peer.seen[STATUS]))
         with closing(sqlite3.connect(folder / "state/store.sqlite3")) as sql:
             began, last = _queue_up(broker, agent.process, count), (FIRST_STAMP + (count - 1) / 256) * 1e6 - 1
-            newest = "SELECT max(time_us) FROM readings WHERE zone = 'hall'"
+            newest = "SELECT max(time_us) FROM readings WHERE place = 'hall'"
             wait_for(lambda: (sql.execute(newest).fetchone()[0] or 0) >= last, timeout=300)
             rate = count / (time.perf_counter() - began)
             assert sql.execute("SELECT count(*) FROM readings").fetchone()[0] == count

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from tests.lockstep import served_beside_replay
+from tests.agreement import served_beside_replay
 from tests.servers import both_servers
 from training.forecasting.fit import fit_bundle
 from training.history.load import load_history

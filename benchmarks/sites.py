@@ -16,6 +16,7 @@ from edge_agent.core.calendar import Calendar
 from edge_agent.core.channels import CHANNELS
 from edge_agent.core.window import Window
 from edge_agent.storage.database import Database
+from edge_agent.storage.store import Store
 from tests.daemons import write_config
 from tests.offline import NOWHERE
 from training.forecasting.fit import fit_bundle
@@ -64,18 +65,17 @@ def station(folder, broker, influxdb, zones, now, weeks=4, channels=None):
         folder, broker, influxdb, step_s=300, timezone=TIMEZONE, zone=tables["hall"], extra=others
     )
     recent = history().between(0, int(now)).tail(4 * 2_016)
-    table = np.column_stack(
-        [recent[name] if name in (channels or CHANNELS) else recent[""] for name in CHANNELS]
-    )
     rows = [
-        (recent.end - 300 * (back + 1), table[-1 - back % recent.steps].tobytes())
-        for back in range(weeks * 2_016)
+        {name: values[step] for name, values in recent.series.items() if name in (channels or CHANNELS)}
+        for step in range(recent.steps)
     ]
     (folder / "state").mkdir()
-    with closing(Database(folder / "state")) as database, database.transaction() as sql:
+    with closing(Database(folder / "state")) as database, database.transaction():
+        steps = Store(database).steps
         for name in names:
             shutil.copytree(bundle(channels), folder / "models" / name)
-            sql.executemany("INSERT INTO steps VALUES (?, ?, ?)", [(name, *row) for row in reversed(rows)])
+            for back in reversed(range(weeks * 2_016)):
+                steps.put(name, recent.end - 300 * (back + 1), rows[-1 - back % recent.steps])
     return config
 
 

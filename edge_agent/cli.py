@@ -25,7 +25,7 @@ def run(config: ConfigFile) -> None:
 
     settings = load_config(config)
     keep_small()
-    from edge_agent.daemon.logs import log_to_stderr
+    from edge_agent.daemon.alarms import log_to_stderr
     from edge_agent.daemon.service import Daemon
 
     log_to_stderr()

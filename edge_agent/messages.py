@@ -1,8 +1,12 @@
 """The MQTT topics and their versioned payloads. docs/schemas/ is generated from these models."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from edge_agent.core.alarms import Alarm, Severity
+from edge_agent.core.times import iso
 
 VALID_STEPS = 3
 DECIMALS = 4
@@ -72,7 +76,29 @@ class CommandMessage(_Message):
     setpoints: Setpoints | None
 
 
-class ZoneStatus(_Part):
+class AlarmDetail(_Part):
+    """One kind at one place is one alarm. The place is empty for the whole station. Kinds may be added."""
+
+    kind: str
+    place: str
+    severity: Severity
+    since: Time
+    evidence: str
+    remedy: str
+
+
+class _Alarmed(_Part):
+    """`alarms` has the texts of `alarm_details`, in the same order."""
+
+    alarms: list[str] = Field(default_factory=list)
+    alarm_details: list[AlarmDetail] = Field(default_factory=list)
+
+    def with_alarms(self, alarms: Sequence[Alarm]) -> Self:
+        details = [AlarmDetail(**vars(alarm) | {"since": iso(alarm.since)}) for alarm in alarms]
+        return self.model_copy(update={"alarms": list(map(str, alarms)), "alarm_details": details})
+
+
+class ZoneStatus(_Alarmed):
     mode: str
     issued_at: Time | None = None
     reason: str | None = None
@@ -83,10 +109,9 @@ class ZoneStatus(_Part):
     data_age_s: dict[str, float] = Field(default_factory=dict)
     scores: dict[str, float] = Field(default_factory=dict)
     drops: dict[str, int] = Field(default_factory=dict)
-    alarms: list[str] = Field(default_factory=list)
 
 
-class StatusMessage(_Message):
+class StatusMessage(_Alarmed, _Message):
     """Online with health, or offline. A last will cannot know its time, so that is null."""
 
     status: Literal["online", "offline"]
@@ -95,5 +120,4 @@ class StatusMessage(_Message):
     backlog: int = 0
     store_mb: float = 0
     drops: dict[str, int] = Field(default_factory=dict)
-    alarms: list[str] = Field(default_factory=list)
     zones: dict[str, ZoneStatus] = Field(default_factory=dict)

@@ -29,7 +29,8 @@ class Alert:
 
 
 ALERTS = (
-    Alert("stale", "Stale sensor data", 'last("data_age_s")', "gt", 900, "check its sensors and the broker"),
+    # No one age suits every sensor, so this is the agent's own verdict, which knows how often each reports.
+    Alert("stale", "Stale sensor data", 'last("stale")', "gt", 0.5, "check its sensors and the broker"),
     # A dead gateway writes nothing, so this counts the cycles that are missing.
     Alert(
         "silent",

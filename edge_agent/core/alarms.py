@@ -23,6 +23,25 @@ class AlarmKind(StrEnum):
     READBACK_MISMATCH = "readback-mismatch"
     FALLBACK = "fallback"
 
+    # Raised by the daemon, at a place
+    SILENT_SOURCES = "silent-sources"
+    BUNDLE_REFUSED = "bundle-refused"
+    EXPECTED_PASSENGERS_REFUSED = "expected-passengers-refused"
+    MODEL_DEMOTED = "model-demoted"
+    CYCLE_FAILED = "cycle-failed"
+
+    # Raised by the daemon, for the whole station
+    CLOCK_UNTRUSTED = "clock-untrusted"
+    BROKER_AWAY = "broker-away"
+    SUBSCRIPTION_REFUSED = "subscription-refused"
+    CLIENT_ID_SHARED = "client-id-shared"
+    INFLUXDB_AWAY = "influxdb-away"
+    POINTS_REFUSED = "points-refused"
+    DISK_LOW = "disk-low"
+    STORE_FAILING = "store-failing"
+    STORE_DAMAGED = "store-damaged"
+    STORE_AT_LIMIT = "store-at-limit"
+
 
 @dataclass(frozen=True)
 class Alarm:

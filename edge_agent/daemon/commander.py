@@ -12,17 +12,19 @@ that, but receivers have little memory for epochs, so one begins only when the s
 
 import math
 import secrets
-from collections.abc import Callable
 from contextlib import suppress
 
-from edge_agent.control.setpoint import Setpoint
+from edge_agent.config import StationConfig
 from edge_agent.core.times import iso
-from edge_agent.daemon.outputs import settings_of
-from edge_agent.daemon.station import Station
-from edge_agent.daemon.zone import Report
+from edge_agent.daemon.clock import Clock, ClockWatch
+from edge_agent.daemon.housekeeping import StoreGuard
+from edge_agent.daemon.interlocks import Interlocks
+from edge_agent.daemon.places import Report
+from edge_agent.links.mqtt import Uplink
 from edge_agent.links.points import Points
 from edge_agent.messages import VALID_STEPS, CommandMessage, Setpoints, zone_topic
-from edge_agent.storage.outbox import Worth
+from edge_agent.storage.outbox import Outbox, Worth
+from edge_agent.storage.store import Store
 
 PROMPT_S = 15  # a command sent later than this after its boundary has its ttl_s cut
 WITNESS = "last-command"
@@ -31,102 +33,135 @@ MAX_EPOCH_SILENCE_S = 86_400
 
 
 class Commander:
-    """For one zone in active mode. A command goes out now or never."""
+    """For one place that takes commands. A command goes out now or never."""
 
-    def __init__(self, station: Station, zone: str, send: Callable[[str, bytes], None]) -> None:
-        self._station, self._zone, self._send = station, zone, send
-        self._points = Points(station.name, zone)
-        self._epoch, self._sequence, self._sent_at = "", 0, 0.0
+    def __init__(
+        self,
+        station: StationConfig,
+        place: str,
+        clock: Clock,
+        interlocks: Interlocks,
+        ledger: "Ledger",
+        uplink: Uplink,
+    ) -> None:
+        self._place, self._step_s = place, station.step_seconds
+        self._topic = zone_topic(station.name, place, "command")
+        self._clock, self._interlocks, self._ledger, self._uplink = clock, interlocks, ledger, uplink
         self._model: str | None = None
-        self._witness = station.config.station.state_dir / WITNESS
-        self._has_recorded = False  # in this run
-        self.in_control = True  # an earlier run's command may still be in force
+        self._in_control = True  # an earlier run's command may still be in force
 
     def follow(self, report: Report) -> bool:
         """Send a cycle's command or its release, and say whether set-points went out."""
-        self._model = report.status.model
+        self._model, command = report.status.model, report.command
         # An inhibit may have come while the cycle ran, or the cycle may have been slow.
-        age_s = self._station.clock.now() - report.issued_at
-        late = None if 0 <= age_s < 2 * self._station.step_s else "the cycle came too late"
-        hold = self._station.hold(self._zone) or late
-        if (
-            report.command
-            and not hold
-            and self._issue(report.issued_at, report.command.reason, report.command)
-        ):
+        age_s = self._clock.now() - report.issued_at
+        late = None if 0 <= age_s < 2 * self._step_s else "the cycle came too late"
+        hold = self._interlocks.hold(self._place) or late
+        if command and not hold and self._issue(report.issued_at, command.reason, command.setpoints):
             return True
-        self.release(self._station.hold(self._zone) or late or report.status.reason or "released")
+        # Asked again, since a command that could not be recorded is itself a reason.
+        self.release(self._interlocks.hold(self._place) or late or report.status.reason or "released")
         return False
 
-    def release(self, reason: str) -> None:
-        self._issue(int(self._station.clock.now()), reason, None)
+    def release_if_held(self) -> bool:
+        """Says whether it did."""
+        hold = self._interlocks.hold(self._place) if self._in_control else None
+        if hold:
+            self.release(hold)
+        return bool(hold)
 
-    def _issue(self, issued_at: int, reason: str, setpoint: Setpoint | None) -> bool:
-        station = self._station
-        if not station.connected:
+    def release(self, reason: str) -> None:
+        self._issue(int(self._clock.now()), reason, None)
+
+    def _issue(self, issued_at: int, reason: str, setpoints: Setpoints | None) -> bool:
+        if not self._uplink.connected:
             return False
-        now, valid_s = station.clock.now(), VALID_STEPS * station.step_s
+        now, valid_s = self._clock.now(), VALID_STEPS * self._step_s
         command = CommandMessage(
             issued_at=iso(issued_at),
             valid_until=iso(issued_at + valid_s),
             ttl_s=min(valid_s, math.ceil(issued_at + valid_s - now + PROMPT_S)),
-            epoch=self._epoch,
-            sequence=self._sequence + 1,
+            epoch="",
+            sequence=0,
             reason=reason,
-            setpoints=Setpoints(**settings_of(setpoint)) if setpoint else None,
+            setpoints=setpoints,
         )
-        recorded = False
-        with station.using_store():
-            self._record(command, now)
-            recorded = self._has_recorded = True
-        # A release is safe even where it cannot be recorded.
-        if recorded or (self._epoch and not setpoint):
-            if not recorded:
-                self._sequence += 1
-                command.epoch, command.sequence = self._epoch, self._sequence
-            self._send(zone_topic(station.name, self._zone, "command"), command.encode())
-            self.in_control = setpoint is not None
-        return recorded
+        numbered = self._ledger.record(command, self._model, now)
+        if not numbered and not setpoints:  # a release is safe even where it cannot be recorded
+            numbered = self._ledger.number_unrecorded(command)
+        if numbered:
+            self._uplink.publish(self._topic, numbered.encode())
+            self._in_control = setpoints is not None
+        return numbered is not None
 
-    def _record(self, command: CommandMessage, now: float) -> None:
-        store, outbox = self._station.store, self._station.outbox
+
+class Ledger:
+    """Gives one place's commands their epoch and sequence number, and records them."""
+
+    def __init__(
+        self,
+        station: StationConfig,
+        place: str,
+        clock_watch: ClockWatch,
+        store: Store,
+        outbox: Outbox | None,
+        guard: StoreGuard,
+    ) -> None:
+        self._place, self._step_s, self._points = place, station.step_seconds, Points(station.name, place)
+        self._clock_watch, self._store, self._outbox, self._guard = clock_watch, store, outbox, guard
+        self._witness = station.state_dir / WITNESS
+        self._epoch, self._sequence, self._point_time = "", 0, 0.0
+        self._has_recorded = False  # in this run
+
+    def record(self, command: CommandMessage, model: str | None, now: float) -> CommandMessage | None:
+        """The command with its numbers, once it is on disk. None if the store fails."""
+        store = self._store
         # Points of one millisecond would overwrite each other.
-        self._sent_at = self._sent_at + 0.002 if -1 < now - self._sent_at < 0.002 else now
-        with store.transaction():
-            self._epoch = store.fact("epoch")
-            self._sequence = max(self._sequence, store.last_sequence(self._zone))
-            command.epoch = self._epoch_to_record(now)
-            command.sequence = self._sequence + 1 + self._numbers_to_skip(now)
-            store.add_command(self._zone, command.sequence, self._model, command.encode())
-            if outbox:
-                outbox.put(Worth.RECORD, [self._points.command(self._sent_at, command, self._model)])
-        # Only now, so that no epoch is sent which the store does not know.
-        self._epoch, self._sequence = command.epoch, command.sequence
+        self._point_time = self._point_time + 0.002 if -1 < now - self._point_time < 0.002 else now
+        sent_at = int(now) if self._clock_watch.trusted() else None
+        with self._guard.attempt():
+            with store.transaction():
+                self._epoch = store.fact("epoch")
+                self._sequence = max(self._sequence, store.last_sequence(self._place))
+                epoch = self._epoch_to_record(sent_at)
+                sequence = self._sequence + 1 + self._numbers_to_skip(sent_at)
+                command = command.model_copy(update={"epoch": epoch, "sequence": sequence})
+                store.add_command(self._place, sequence, model, command.encode(), sent_at)
+                if self._outbox:
+                    self._outbox.put(Worth.RECORD, [self._points.command(self._point_time, command, model)])
+            # Only now, so that no epoch is sent which the store does not know.
+            self._epoch, self._sequence, self._has_recorded = epoch, sequence, True
+            return command
+        return None
 
-    def _numbers_to_skip(self, now: float) -> int:
-        silence_s = min(self._seconds_since(f"commanded_at:{self._zone}", now), MAX_EPOCH_SILENCE_S)
-        missed_steps = max(round(silence_s / self._station.step_s) - 1, 0)
+    def number_unrecorded(self, command: CommandMessage) -> CommandMessage | None:
+        """The command with the next number. None if the store has never given the epoch."""
+        if not self._epoch:
+            return None
+        self._sequence += 1
+        return command.model_copy(update={"epoch": self._epoch, "sequence": self._sequence})
+
+    def _numbers_to_skip(self, sent_at: int | None) -> int:
+        if sent_at is None:
+            return 0
+        silence_s = min(sent_at - (self._store.last_sent_at(self._place) or sent_at), MAX_EPOCH_SILENCE_S)
+        missed_steps = max(round(silence_s / self._step_s) - 1, 0)
         return MAX_COMMANDS_PER_STEP * missed_steps
 
-    def _epoch_to_record(self, now: float) -> str:
+    def _epoch_to_record(self, sent_at: int | None) -> str:
         """The station's epoch, which is renewed if the store may have come from a backup."""
-        store = self._station.store
+        store, silence_s = self._store, 0
+        if sent_at is not None:
+            silence_s = sent_at - store.fact("commanded_at", sent_at)
+            store.set_fact("commanded_at", sent_at)
         # Later in a run the two disagree only after a failed commit, which is no restore.
         restored = not self._has_recorded and store.fact("witness_ctime") != self._witness_ctime()
-        if self._seconds_since("commanded_at", now) >= MAX_EPOCH_SILENCE_S or restored:
+        if restored or silence_s >= MAX_EPOCH_SILENCE_S:
             store.set_fact("epoch", secrets.token_hex(6))
         with suppress(OSError):  # on a full disk, the store raises the alarm
             self._witness.touch()
         store.set_fact("witness_ctime", self._witness_ctime())
         return str(store.fact("epoch"))
-
-    def _seconds_since(self, fact: str, now: float) -> int:
-        """Moves a stored time on to now, and says by how much. A clock in doubt moves nothing."""
-        if not self._station.clock_watch.trusted():
-            return 0
-        before: int = self._station.store.fact(fact, int(now))
-        self._station.store.set_fact(fact, int(now))
-        return int(now) - before
 
     def _witness_ctime(self) -> int:
         try:

@@ -1,58 +1,71 @@
-"""Running every zone's cycle a few seconds after each boundary."""
+"""Running every runner's cycle a few seconds after each boundary.
+
+A boundary is run once. If the clock is set back, earlier boundaries are run again, because otherwise the
+daemon would stand still until the clock had caught up.
+"""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from edge_agent.core.alarms import AlarmKind
+from edge_agent.daemon.alarms import STATION, AlarmBoard
+from edge_agent.daemon.clock import Clock, ClockWatch
 from edge_agent.daemon.housekeeping import Housekeeping
-from edge_agent.daemon.station import Station
-from edge_agent.daemon.zone import Report, ZoneRunner
+from edge_agent.daemon.places import Report, Runner
 
-LONGEST_DELAY_S = 5
-LONGEST_SLEEP_S = 5  # so that a jump of the clock is followed soon
+MAX_DELAY_S = 5
+MAX_SLEEP_S = 5  # so that a jump of the clock is followed soon
 HUNG_S = 60
 
 
 class Cycles:
-    def __init__(self, station: Station) -> None:
-        self._station, self._housekeeping = station, Housekeeping(station)
-        self.zones = {name: ZoneRunner(station, name) for name in station.config.zones}
-        self._delay_s = min(LONGEST_DELAY_S, station.step_s / 4)  # for readings still on their way
-        self._last = max(zone.issued_at for zone in self.zones.values())
+    def __init__(
+        self,
+        runners: Sequence[Runner],
+        step_s: int,
+        clock: Clock,
+        clock_watch: ClockWatch,
+        alarms: AlarmBoard,
+        housekeeping: Housekeeping,
+    ) -> None:
+        self._runners, self._step_s, self._alarms, self._housekeeping = runners, step_s, alarms, housekeeping
+        self._clock, self._clock_watch = clock, clock_watch
+        self._delay_s = min(MAX_DELAY_S, step_s / 4)  # for readings still on their way
+        self._last = max(runner.issued_at for runner in runners)
         self._jumps = 0
+        self._progress_at = clock.monotonic()
         self.stop = threading.Event()
-        self._progress_at = station.clock.monotonic()
-        if self._last > station.clock.now() + station.step_s:
-            station.clock_watch.doubt()
+        if self._last > clock.now() + step_s:
+            clock_watch.doubt()
 
     def healthy(self) -> bool:
         """False once a cycle hangs."""
-        return self._station.clock.monotonic() - self._progress_at < HUNG_S
+        return self._clock.monotonic() - self._progress_at < HUNG_S
 
     def tick(self, publish: Callable[[Report], None]) -> bool:
         """Run the cycles that are due, and say whether there were any."""
-        station, watch = self._station, self._station.clock_watch
-        self._progress_at = station.clock.monotonic()
-        station.alarms.set(
-            "clock", None if watch.trusted() else "the clock jumped or is unset; commands pause"
-        )
-        boundary = int((station.clock.now() - self._delay_s) // station.step_s) * station.step_s
+        clock, watch = self._clock, self._clock_watch
+        self._progress_at = clock.monotonic()
+        doubt = None if watch.trusted() else "the clock jumped or is unset; commands pause"
+        self._alarms.set(AlarmKind.CLOCK_UNTRUSTED, STATION, doubt)
+        boundary = int((clock.now() - self._delay_s) // self._step_s) * self._step_s
         jumped, self._jumps = watch.jumps != self._jumps, watch.jumps
         if boundary == self._last or (boundary < self._last and not jumped):
             return False
         self._last = boundary
         self._housekeeping.measure()
-        for zone in self.zones.values():
+        for runner in self._runners:
             if self.stop.is_set():
                 return False
-            publish(zone.run(boundary))
-            self._progress_at = station.clock.monotonic()
+            for report in runner.run(boundary):
+                publish(report)
+            self._progress_at = clock.monotonic()
         self._housekeeping.run()
         return True
 
     def run(self, publish: Callable[[Report], None], done: Callable[[], None]) -> None:
-        clock, step_s = self._station.clock, self._station.step_s
         while not self.stop.is_set():
             if self.tick(publish):
                 done()
-            due_in = self._last + step_s + self._delay_s - clock.now()
-            self.stop.wait(clock.real_seconds(min(max(due_in, 0), LONGEST_SLEEP_S)))
+            due_in = self._last + self._step_s + self._delay_s - self._clock.now()
+            self.stop.wait(self._clock.real_seconds(min(max(due_in, 0), MAX_SLEEP_S)))

@@ -1,4 +1,9 @@
-"""The daemon. One thread owns the broker's socket; the cycles and InfluxDB each have another."""
+"""The daemon: the gateway's parts, with a socket and three threads.
+
+The main thread owns the broker's socket. It stores what arrives and does all the publishing, so an inhibit
+releases the plant at once and no reading waits for a cycle. The cycles run on a second thread, and hand
+their reports over through a queue. A third drains the outbox, so a slow InfluxDB delays nothing.
+"""
 
 import logging
 import os
@@ -9,15 +14,13 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from edge_agent.config import Config
-from edge_agent.core.times import iso
 from edge_agent.daemon.clock import Clock
-from edge_agent.daemon.commander import Commander
-from edge_agent.daemon.cycles import Cycles
-from edge_agent.daemon.session import OFFLINE, Session
-from edge_agent.daemon.station import Station
-from edge_agent.daemon.zone import Report
+from edge_agent.daemon.gateway import Gateway
+from edge_agent.daemon.places import Report
+from edge_agent.daemon.session import OFFLINE, Session, client_id
+from edge_agent.daemon.subscriptions import Subscriptions
 from edge_agent.links import systemd
-from edge_agent.messages import StatusMessage, ZoneStatus, status_topic, zone_topic
+from edge_agent.messages import status_topic
 from edge_agent.storage import state_folder
 
 POLL_S = 1
@@ -29,19 +32,21 @@ log = logging.getLogger(__name__)
 class Daemon:
     def __init__(self, config: Config, clock: Clock | None = None) -> None:
         self._lock = state_folder.claim(config.station.state_dir)
-        self._station = station = Station(config, clock or Clock())
-        self._cycles = Cycles(station)
-        self._session = Session(station, self._announce)
-        active = [name for name, zone in config.zones.items() if zone.mode == "active"]
-        self._commanders = {name: Commander(station, name, self._session.publish) for name in active}
-        self._statuses = {name: ZoneStatus(mode="starting") for name in config.zones}
+        self._gateway = gateway = Gateway(config, clock or Clock())
+        self._cycles, self._publisher = gateway.cycles, gateway.publisher
+        topics = [*config.topics, status_topic(config.station.name)]
+        session_name = f"{client_id(config)} at {config.mqtt.url}"
+        subscriptions = Subscriptions(session_name, topics, gateway.store, gateway.guard)
+        self._session = Session(
+            config, gateway.uplink, gateway.ingest, subscriptions, gateway.alarms, self._publisher.announce
+        )
         self._reports: queue.SimpleQueue[Report | None] = queue.SimpleQueue()  # None ends a round
         self._wake = os.eventfd(0, os.EFD_NONBLOCK)
         self._stopping = False
         self._stop_drain = threading.Event()
         self._outbox_filled = threading.Event()
         self._workers: list[threading.Thread] = []
-        self._fed_at = self._guarded_at = 0.0
+        self._fed_at = self._checked_at = 0.0
 
     def stop(self) -> None:
         """Safe from a signal handler or another thread."""
@@ -51,7 +56,7 @@ class Daemon:
 
     def run(self) -> None:
         """Until `stop`. Every peer may be down at the start."""
-        with self._lock, closing(self._station.database):
+        with self._lock, closing(self._gateway):
             try:
                 self._start()
                 while not self._stopping:
@@ -70,10 +75,7 @@ class Daemon:
         while self._session.catching_up and time.monotonic() < deadline and not self._stopping:
             self._turn(0.1)
         self._spawn("cycles", lambda: self._cycles.run(self._post, lambda: self._post(None)))
-        if (outbox := self._station.outbox) and (influxdb := self._station.config.influxdb):
-            from edge_agent.daemon.drain import Drain  # influxdb-client is slow to import and large
-
-            drain = Drain(self._station, outbox, influxdb)
+        if drain := self._gateway.new_drain():
             self._spawn("drain", lambda: drain.run(self._outbox_filled, self._stop_drain))
 
     def _spawn(self, name: str, work: Callable[[], None]) -> None:
@@ -86,62 +88,27 @@ class Daemon:
 
     def _turn(self, timeout_s: float) -> None:
         self._session.receive(timeout_s, self._wake)
-        self._guard()
+        self._release_held()
         self._session.commit()
         with suppress(BlockingIOError):
             os.eventfd_read(self._wake)
         while not self._reports.empty():
             if report := self._reports.get():
-                self._publish(report)
+                self._publisher.publish(report)
             else:
                 self._outbox_filled.set()
-                self._announce()
+                self._publisher.announce()
                 self._fed_at = 0
         self._feed_watchdog()
 
-    def _guard(self) -> None:
-        """Release at once, without waiting for a cycle."""
-        inhibits = self._station.inhibits
-        if not inhibits.changed and time.monotonic() - self._guarded_at < POLL_S / 2:
+    def _release_held(self) -> None:
+        """The interlocks are checked at once when an inhibit input speaks, and often otherwise."""
+        inhibits = self._gateway.inhibits
+        if not inhibits.changed and time.monotonic() - self._checked_at < POLL_S / 2:
             return
-        inhibits.changed, self._guarded_at = False, time.monotonic()
-        for name, commander in self._commanders.items():
-            if commander.in_control and (hold := self._station.hold(name)):
-                commander.release(hold)
-                self._cycles.zones[name].note_release()
-                self._outbox_filled.set()
-
-    def _publish(self, report: Report) -> None:
-        self._statuses[report.zone] = report.status
-        if (
-            (commander := self._commanders.get(report.zone))
-            and not commander.follow(report)
-            and report.command
-        ):
-            self._cycles.zones[report.zone].note_release(command_unsent=True)
-        if report.plan:
-            self._session.publish(
-                zone_topic(self._station.name, report.zone, "plan"), report.plan, retain=True
-            )
-
-    def _announce(self) -> None:
-        station = self._station
-        status = StatusMessage(
-            status="online",
-            time=iso(station.clock.now()),
-            session=self._session.marker,
-            backlog=station.backlog,
-            store_mb=station.store_mb,
-            drops=dict(station.drops),
-            alarms=station.alarms.active(),
-            zones=self._statuses,
-        ).encode()
-        self._session.publish(status_topic(station.name), status, retain=True)
-        self._write_status(status)
-
-    def _write_status(self, status: bytes) -> None:
-        with suppress(OSError):  # on a full disk `status` then reports a stale file
-            state_folder.write_status(self._station.config.station.state_dir, status)
+        inhibits.changed, self._checked_at = False, time.monotonic()
+        if self._publisher.release_held():
+            self._outbox_filled.set()
 
     def _feed_watchdog(self) -> None:
         due = time.monotonic() - self._fed_at >= systemd.watchdog_interval_s() - POLL_S
@@ -153,10 +120,9 @@ class Daemon:
         systemd.notify("STOPPING=1")
         self._stopping = True
         self._cycles.stop.set()
-        for commander in self._commanders.values():
-            commander.release("the agent is stopping")
+        self._publisher.release_all("the agent is stopping")
         self._session.close()
-        self._write_status(OFFLINE.encode())
+        self._publisher.write_status(OFFLINE.encode())
         for worker in self._workers:
             worker.join(STOP_WAIT_S)
             self._stop_drain.set()  # after the cycles, so that it takes their last points

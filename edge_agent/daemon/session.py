@@ -1,4 +1,9 @@
-"""The daemon's session with the broker: reconnecting, catching up, and publishing."""
+"""The daemon's session with the broker: reconnecting, and catching up on its backlog.
+
+The broker keeps the session and queues readings while the daemon is away. Those have no known age unless
+they are stamped. So after connecting, the daemon publishes its status with a new marker and listens for it:
+whatever comes before the marker is backlog, and whatever comes after it is live.
+"""
 
 import logging
 import secrets
@@ -8,35 +13,50 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import closing, suppress
 
+from edge_agent.config import Config
+from edge_agent.core.alarms import AlarmKind
+from edge_agent.daemon.alarms import STATION, AlarmBoard, cause_and_remedy
 from edge_agent.daemon.ingest import Ingest
-from edge_agent.daemon.station import Station
 from edge_agent.daemon.subscriptions import Subscriptions
-from edge_agent.links.mqtt import BrokerError, Connection, Message
+from edge_agent.links.mqtt import BrokerError, Connection, Message, Uplink
 from edge_agent.messages import StatusMessage, status_topic
 
-LONGEST_RETRY_S = 10
+MAX_RETRY_S = 10
 MARKER_EVERY_S = 0.5
 # If the broker never returns the marker, silence or time shows that its backlog is over.
 QUIET_S = 1.5
-LONGEST_CATCH_UP_S = 60
+MAX_CATCH_UP_S = 60
 BRIEF_S = 15
+RIVAL_ALARM_S = 600
 STANDBY_S = 0.25  # for what is still on its way to the standby connection
 OFFLINE = StatusMessage(status="offline")
 log = logging.getLogger(__name__)
 
 
+def client_id(config: Config) -> str:
+    return config.mqtt.client_id or f"station-edge-{config.station.name}"
+
+
 class Session:
-    def __init__(self, station: Station, announce: Callable[[], None]) -> None:
-        """`announce` publishes the status, which must carry `self.marker`."""
-        self._station, self._announce, self._ingest = station, announce, Ingest(station)
-        self._client_id = station.config.mqtt.client_id or f"station-edge-{station.name}"
-        self._status_topic = status_topic(station.name)
-        self._subscriptions = Subscriptions(station, self._client_id)
+    def __init__(
+        self,
+        config: Config,
+        uplink: Uplink,
+        ingest: Ingest,
+        subscriptions: Subscriptions,
+        alarms: AlarmBoard,
+        announce: Callable[[], None],
+    ) -> None:
+        """`announce` publishes the status, which must carry the uplink's marker."""
+        self._mqtt, self._client_id = config.mqtt, client_id(config)
+        self._status_topic = status_topic(config.station.name)
+        self._max_retry_s = min(MAX_RETRY_S, 2 * config.station.step_seconds)
+        self._uplink, self._ingest, self._subscriptions = uplink, ingest, subscriptions
+        self._alarms, self._announce = alarms, announce
         self._link: Connection | None = None
         self._retry_s = self._retry_at = 0.0
         self._connected_at = self._heard_at = self._marked_at = 0.0
         self._lifetimes: deque[float] = deque(maxlen=3)
-        self.marker = ""
 
     @property
     def catching_up(self) -> bool:
@@ -64,11 +84,6 @@ class Session:
         if (stored := self._ingest.commit()) and self._link:
             self._link.acknowledge(stored)
 
-    def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
-        """Nothing is kept for later. Only retained messages, which are not commands, use QoS 1."""
-        if self._link:
-            self._link.publish(topic, payload, qos=int(retain), retain=retain)
-
     def close(self) -> None:
         self.commit()
         if link := self._link:
@@ -77,18 +92,18 @@ class Session:
             link.close()
 
     def _connect(self) -> None:
-        station = self._station
         will = (self._status_topic, OFFLINE.encode())
-        link = Connection(station.config.mqtt, client_id=self._client_id, will=will)
-        self._link, self.marker = link, secrets.token_hex(6)
+        link = Connection(self._mqtt, client_id=self._client_id, will=will)
+        self._link, self._uplink.marker = link, secrets.token_hex(6)
         self._connected_at = self._heard_at = self._marked_at = time.monotonic()
-        self._ingest.begin(self.marker.encode() if link.resumed else None)
+        self._ingest.begin(self._uplink.marker.encode() if link.resumed else None)
         self._subscriptions.apply(link)
         refused = ", ".join(topic for topic in self._subscriptions.refused if topic != self._status_topic)
-        station.alarms.set("subscription", refused and f"the broker refused {refused}; check its access list")
-        station.alarms.set("broker", None)
-        station.connected = True
-        log.info("connected to %s", station.config.mqtt.url)
+        evidence = refused and f"the broker refused {refused}"
+        self._alarms.set(AlarmKind.SUBSCRIPTION_REFUSED, STATION, evidence, "check its access list")
+        self._alarms.end(AlarmKind.BROKER_AWAY, STATION)
+        self._uplink.sender = link
+        log.info("connected to %s", self._mqtt.url)
         self._announce()
 
     def _renew(self, old: Connection) -> None:
@@ -96,7 +111,7 @@ class Session:
 
         A second connection listens meanwhile. What it hears may be a copy, so it counts as redelivered.
         """
-        config = self._station.config.mqtt
+        config = self._mqtt
         self.commit()
         if self._ingest.stalled:
             return
@@ -108,8 +123,8 @@ class Session:
             return
         with closing(standby):
             standby.subscribe(self._subscriptions.filters)
-            self.marker = secrets.token_hex(6)
-            self._ingest.awaited_marker = self.marker.encode()
+            self._uplink.marker = secrets.token_hex(6)
+            self._ingest.awaited_marker = self._uplink.marker.encode()
             self._announce()  # it comes back behind all that the standby connection has missed
             deadline = time.monotonic() + QUIET_S
             while self.catching_up and time.monotonic() < deadline:
@@ -131,29 +146,27 @@ class Session:
             self._connected_at = now  # the store, not the broker, is holding the backlog up
         if self._ingest.stalled or heard:
             self._heard_at = now
-        if now - self._heard_at > QUIET_S or now - self._connected_at > LONGEST_CATCH_UP_S:
+        if now - self._heard_at > QUIET_S or now - self._connected_at > MAX_CATCH_UP_S:
             self._ingest.awaited_marker = None
         elif now - self._marked_at > MARKER_EVERY_S and (heard or not self._ingest.stalled):
             self._marked_at = now
             self._announce()  # a full queue drops the newest message, which was the marker
 
     def _lose(self, error: BrokerError) -> None:
-        station = self._station
         if self._link:
             self._lifetimes.append(time.monotonic() - self._connected_at)
             self._retry_s = 0
             if len(self._lifetimes) == self._lifetimes.maxlen and max(self._lifetimes) < BRIEF_S:
-                text = (
-                    f"the broker keeps closing the connection; is client id {self._client_id!r} used twice?"
-                )
-                station.alarms.set("client id", text, for_s=600)
+                evidence = "the broker keeps closing the connection"
+                remedy = f"is client id {self._client_id!r} used twice?"
+                self._alarms.start(AlarmKind.CLIENT_ID_SHARED, STATION, evidence, remedy, RIVAL_ALARM_S)
         else:
             self._lifetimes.clear()  # a broker that is down is no rival
-        self._link, station.connected = None, False
-        station.inhibits.forget()
-        self._retry_s = min(max(2 * self._retry_s, 0.25), LONGEST_RETRY_S, 2 * station.step_s)
+        self._link = self._uplink.sender = None
+        self._ingest.end()
+        self._retry_s = min(max(2 * self._retry_s, 0.25), self._max_retry_s)
         self._retry_at = time.monotonic() + self._retry_s
-        station.alarms.set("broker", f"the broker at {error}")
+        self._alarms.start(AlarmKind.BROKER_AWAY, STATION, *cause_and_remedy(f"the broker at {error}"))
         self._announce()
 
 

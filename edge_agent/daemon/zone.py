@@ -1,55 +1,73 @@
-"""One zone in service: feeds the pure cycle, and stores what comes out."""
+"""One zone in service: feeds the pure cycle, and stores what comes out.
+
+Each cycle reloads the zone's files if they have changed, takes the window from the zone's history, calls
+`cycle`, and records the outcome. If the cycle fails with a model, it is run again without one.
+"""
 
 import hashlib
 import logging
 import queue
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from edge_agent.config import Config
 from edge_agent.control.setpoint import Setpoint
+from edge_agent.core.alarms import Alarm, AlarmKind
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.channels import READ_BACK
 from edge_agent.core.times import iso
 from edge_agent.core.window import Window
 from edge_agent.cycle import LOOK_AHEAD_STEPS, Outcome, State, Zone, cycle, load_zone
-from edge_agent.daemon.alarms import Alarms
-from edge_agent.daemon.history import ZoneHistory
-from edge_agent.daemon.outputs import health_fields, plan_message
-from edge_agent.daemon.station import Station
+from edge_agent.daemon.alarms import AlarmBoard, cause_and_remedy
+from edge_agent.daemon.history import History
+from edge_agent.daemon.interlocks import Interlocks
+from edge_agent.daemon.places import Command, Report
+from edge_agent.daemon.recorder import Recorder
 from edge_agent.daemon.watched import Watched
 from edge_agent.forecasting.calibration import OnlineCalibrator
+from edge_agent.forecasting.forecast import QUANTILES
 from edge_agent.forecasting.passengers.expected import read_expected
-from edge_agent.links.points import Points
-from edge_agent.messages import ZoneStatus
-from edge_agent.storage.outbox import Worth
+from edge_agent.messages import DECIMALS, VALID_STEPS, PlanMessage, Setpoints, ZoneStatus
+from edge_agent.storage.store import SavedState
 from edge_agent.supervision.decision import ControlState, release
 
+# The decision's alarms are texts, and each kind is known by how its text begins.
+_KINDS_BY_TEXT = {
+    "stale sensors": AlarmKind.STALE_SENSORS,
+    "too cold": AlarmKind.TOO_COLD,
+    "too warm": AlarmKind.TOO_WARM,
+    "CO2 is": AlarmKind.CO2_HIGH,
+    "PM2.5": AlarmKind.PM25_HIGH,
+    "PM10": AlarmKind.PM10_HIGH,
+    "the CO2 sensor": AlarmKind.CO2_SENSOR_DEAD,
+    "the read-back": AlarmKind.READBACK_MISMATCH,
+    "the rule plans": AlarmKind.FALLBACK,
+}
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Report:
-    """What a cycle leaves to be published."""
-
-    zone: str
-    issued_at: int
-    status: ZoneStatus
-    plan: bytes | None = None
-    command: Setpoint | None = None
-
-
 class ZoneRunner:
-    def __init__(self, station: Station, name: str) -> None:
-        self.name, self._station, self._config = name, station, station.config.zones[name]
-        self._points, self._history = Points(station.name, name), ZoneHistory(station, name)
-        self._alarms = Alarms(station.clock, f"zone {name}")
-        self._without_bundle = Zone(
-            self._config, station.calendar, station.step_s, label=station.config.label(name)
-        )
+    """A `Runner` for a zone that is planned alone."""
+
+    def __init__(
+        self,
+        config: Config,
+        name: str,
+        history: History,
+        interlocks: Interlocks,
+        alarms: AlarmBoard,
+        recorder: Recorder,
+    ) -> None:
+        self.name, self._config, self._step_s = name, config.zones[name], config.station.step_seconds
+        self.places: Sequence[str] = (name,)
+        self._history, self._interlocks, self._alarms, self._recorder = history, interlocks, alarms, recorder
+        calendar = Calendar(config.station.timezone, config.station.country)
+        self._without_bundle = Zone(self._config, calendar, self._step_s, label=config.label(name))
         self._served = Watched(self._config.bundle, self._load)
-        self._expected = Watched(
-            self._config.expected_passengers, partial(read_expected, calendar=station.calendar)
-        )
+        self._expected = Watched(self._config.expected_passengers, partial(read_expected, calendar=calendar))
         self._state, self.issued_at = State(), 0
         self._let_go: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._resume()
@@ -65,61 +83,63 @@ class ZoneRunner:
         return zone
 
     def _resume(self) -> None:
-        with self._station.using_store():
-            if saved := self._station.store.state(self.name):
-                self.issued_at, control, live = saved
-                try:
-                    self._state = State(None, ControlState.model_validate_json(control))
-                    self._state = replace(
-                        self._state, live=OnlineCalibrator.from_bytes(live) if live else None
-                    )
-                except ValueError:
-                    log.warning("zone %s: its saved state is damaged, so it starts afresh", self.name)
+        if saved := self._recorder.saved_state(self.name):
+            self.issued_at, control, live = saved
+            try:
+                self._state = State(None, ControlState.model_validate_json(control))
+                self._state = replace(self._state, live=OnlineCalibrator.from_bytes(live) if live else None)
+            except ValueError:
+                log.warning("zone %s: its saved state is damaged, so it starts afresh", self.name)
 
     def _note_sensors(self) -> None:
         """A channel that was last measured under other sensor entries is not waited for."""
         digest = hashlib.sha256(repr(self._config.sensors).encode()).hexdigest()[:12]
         if digest != self._state.control.sensors:
-            changed = {"sensors": digest, "sensors_since": self.issued_at + self._station.step_s}
+            changed = {"sensors": digest, "sensors_since": self.issued_at + self._step_s}
             self._state = replace(self._state, control=self._state.control.model_copy(update=changed))
 
-    def note_release(self, command_unsent: bool = False) -> None:
-        """Tell the next cycle that the plant was let go. Safe from any thread."""
+    def note_release(self, place: str, command_unsent: bool = False) -> None:
         self._let_go.put(command_unsent)
 
     def _reload(self) -> None:
-        for kind, watched in (("bundle", self._served), ("expected passengers", self._expected)):
+        for kind, noun, watched in (
+            (AlarmKind.BUNDLE_REFUSED, "bundle", self._served),
+            (AlarmKind.EXPECTED_PASSENGERS_REFUSED, "expected passengers", self._expected),
+        ):
             watched.refresh()
-            # A new site has neither file yet, and that is no fault.
-            self._alarms.set(kind, None if watched.missing else watched.problem)
-            if watched.missing and watched.problem:
-                log.warning("zone %s: going on without %s: %s", self.name, kind, watched.problem)
+            if watched.missing and watched.problem:  # a new site has neither file yet, and that is no fault
+                log.warning("zone %s: going on without %s: %s", self.name, noun, watched.problem)
                 watched.problem = None
+            self._alarms.set(kind, self.name, *cause_and_remedy(watched.problem or ""))
 
-    def run(self, issued_at: int) -> Report:
-        """Never raises, so that one zone's failure leaves the others alone."""
+    def run(self, issued_at: int) -> list[Report]:
         self.issued_at = issued_at
         try:
-            return self._run(issued_at)
+            return [self._run(issued_at)]
         except Exception as error:
             log.exception("zone %s: the cycle failed", self.name)
-            self._alarms.set("cycle", f"the cycle failed: {error!r}")
-            status = ZoneStatus(mode="failed", reason="the cycle failed", alarms=self._alarms.active())
-            return Report(self.name, issued_at, status)
+            self._alarms.start(AlarmKind.CYCLE_FAILED, self.name, f"the cycle failed: {error!r}")
+            status = ZoneStatus(mode="failed", reason="the cycle failed")
+            return [Report(self.name, issued_at, status.with_alarms(self._alarms.at(self.name)))]
 
     def _run(self, issued_at: int) -> Report:
-        began, station = time.perf_counter(), self._station
+        began = time.perf_counter()
         self._reload()
         zone = self._served.value or self._without_bundle
         window = self._history.until(issued_at, zone.window_steps)
         self._settle_control()
-        outcome = self._outcome(zone, window)
+        # Advice needs no fresher reading than the sensor's `max_age_s` allows; commands do.
+        stale = self._history.stale_cause() if self._config.mode == "active" else None
+        outcome = self._outcome(zone, window, self._interlocks.hold(self.name) or stale)
         self._state = outcome.state
-        plan = plan_message(outcome, self._config.mode, station.inhibit(self.name) is not None).encode()
+        self._raise_alarms(outcome, stale)
+        inhibited = self._interlocks.inhibit(self.name) is not None
+        plan = _plan_message(outcome, self._config.mode, inhibited).encode()
         status = self._status(outcome, cycle_ms=(time.perf_counter() - began) * 1000)
-        with station.using_store(loss="unrecorded_cycles"):
-            self._save(outcome, status, window)
-        return Report(self.name, issued_at, status, plan, outcome.decision.command)
+        self._save(outcome, status, window)
+        first = outcome.decision.command
+        command = Command(Setpoints(**_values_of(first)), first.reason) if first else None
+        return Report(self.name, issued_at, status, plan, command)
 
     def _settle_control(self) -> None:
         """Set-points must move from what the plant was really told."""
@@ -131,30 +151,40 @@ class ZoneRunner:
         self._control_before = control
         self._state = replace(self._state, control=control)
 
-    def _outcome(self, zone: Zone, window: Window) -> Outcome:
+    def _outcome(self, zone: Zone, window: Window, hold: str | None) -> Outcome:
         file = self._expected.value
         expected = file.on_grid(self.name, window.end, window.step_s, LOOK_AHEAD_STEPS) if file else None
-        # Advice needs no fresher reading than the sensor's `max_age_s` allows; commands do.
-        stale = self._history.stale_cause() if self._config.mode == "active" else None
-        self._alarms.set("held values", stale)
-        inputs = (self._state, window, window.end, self._station.hold(self.name) or stale, expected)
+        inputs = (self._state, window, window.end, hold, expected)
         try:
             outcome = cycle(zone, *inputs)
         except Exception as error:
             if not zone.bundle:
                 raise
             log.exception("zone %s: the cycle failed with its model", self.name)
-            self._alarms.set("cycle", f"model {zone.bundle.version} failed, so a baseline serves: {error!r}")
+            evidence = f"model {zone.bundle.version} failed, so a baseline serves: {error!r}"
+            self._alarms.start(AlarmKind.CYCLE_FAILED, self.name, evidence)
             return cycle(self._without_bundle, *inputs)
-        self._alarms.set("cycle", None)
+        self._alarms.end(AlarmKind.CYCLE_FAILED, self.name)
         return outcome
+
+    def _raise_alarms(self, outcome: Outcome, stale: str | None) -> None:
+        alarms, live = self._alarms, outcome.state.live
+        held = [alarms.new(AlarmKind.STALE_SENSORS, self.name, stale)] if stale else []
+        alarms.set_group(self.name, [*held, *map(self._placed, outcome.decision.alarms)])
+        silent = self._history.silent_sources()
+        alarms.set(AlarmKind.SILENT_SOURCES, self.name, silent, "check them, or remove their entries")
+        demoted = "the model is demoted" if live and live.demoted else None
+        alarms.set(AlarmKind.MODEL_DEMOTED, self.name, demoted, "retrain it")
+
+    def _placed(self, alarm: Alarm | str) -> Alarm:
+        if isinstance(alarm, Alarm):
+            return replace(alarm, place=alarm.place or self.name)
+        kind = next(kind for start, kind in _KINDS_BY_TEXT.items() if alarm.startswith(start))
+        return self._alarms.new(kind, self.name, *cause_and_remedy(alarm))
 
     def _status(self, outcome: Outcome, cycle_ms: float) -> ZoneStatus:
         forecast, decision, live = outcome.forecast, outcome.decision, outcome.state.live
         scores = live.health() if live else {}
-        self._alarms.set_all("control", decision.alarms)
-        self._alarms.set("silent sources", self._history.silent_sources())
-        self._alarms.set("model", "the model is demoted; retrain it" if scores.get("demoted") else None)
         return ZoneStatus(
             mode=decision.mode,
             issued_at=iso(forecast.issued_at),
@@ -165,20 +195,43 @@ class ZoneRunner:
             cycle_ms=round(cycle_ms, 1),
             data_age_s=self._history.ages,
             scores={name: round(score, 4) for name, score in scores.items() if score == score},
-            drops=dict(self._station.intake.drops[self.name]),
-            alarms=self._alarms.active(),
-        )
+            drops=dict(self._history.drops),
+        ).with_alarms(self._alarms.at(self.name))
 
     def _save(self, outcome: Outcome, status: ZoneStatus, window: Window) -> None:
-        station, points, state = self._station, self._points, outcome.state
-        live = state.live.to_bytes() if state.live else None
-        with station.store.transaction():
-            station.store.save_state(self.name, window.end, state.control.model_dump_json(), live)
-            station.store.save_drops(self.name, status.drops)
-            if station.outbox:
-                curve, leads = points.forecast(outcome.forecast)
-                health = health_fields(status, station.alarms.active(), window.end - window.start)
-                health |= {"backlog": station.backlog, "store_mb": station.store_mb}
-                health |= {f"station_dropped_{cause}": count for cause, count in dict(station.drops).items()}
-                station.outbox.put(Worth.CURVE, curve + [points.setpoint(s) for s in outcome.decision.plan])
-                station.outbox.put(Worth.DIAGNOSTIC, [*leads, points.health(window.end, health)])
+        control, live = outcome.state.control, outcome.state.live
+        state = SavedState(window.end, control.model_dump_json(), live.to_bytes() if live else None)
+        with self._recorder.transaction():
+            self._recorder.save_state(self.name, state)
+            self._recorder.save_place(self.name, window, status, outcome.forecast, outcome.decision.plan)
+
+
+def _values_of(setpoint: Setpoint) -> dict[str, float]:
+    return {name: getattr(setpoint, name) for name in READ_BACK}
+
+
+def _plan_message(outcome: Outcome, mode: str, inhibited: bool) -> PlanMessage:
+    forecast = outcome.forecast
+    times = [iso(time) for time in forecast.times]
+    return PlanMessage.model_validate(
+        {
+            "issued_at": iso(forecast.issued_at),
+            "valid_until": iso(forecast.issued_at + VALID_STEPS * forecast.step_s),
+            "mode": mode,
+            "inhibited": inhibited,
+            "source": forecast.source,
+            "model": forecast.model,
+            "planner": outcome.decision.planner,
+            "setpoints": [
+                {"time": time, **_values_of(setpoint), "reason": setpoint.reason}
+                for time, setpoint in zip(times, outcome.decision.plan, strict=True)
+            ],
+            "forecasts": {
+                name: [
+                    dict(zip(QUANTILES, row, strict=True), time=time)
+                    for time, row in zip(times, band.round(DECIMALS).tolist(), strict=True)
+                ]
+                for name, band in forecast.bands.items()
+            },
+        }
+    )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from zoneinfo import ZoneInfo
 
+from paho.mqtt.client import topic_matches_sub
 from pydantic import ValidationError
 
 from edge_agent.config import Config
@@ -17,7 +18,6 @@ from edge_agent.sensing.clocks import DeviceClock
 from edge_agent.sensing.payloads import Parser, Record
 from edge_agent.sensing.settings import SensorSettings
 from edge_agent.sensing.stamps import EARLIEST
-from edge_agent.sensing.topics import matches
 
 MAX_PROPOSALS = 200
 SHOWN_BYTES = 160
@@ -64,7 +64,7 @@ class Sniffer:
         yield f"# {topic!r}{' (retained)' * retained}: {shown!r}{' ...' * (len(payload) > SHOWN_BYTES)}"
         understood = False
         for zone, topic_filter, parser in self._sensors:
-            if matches(topic_filter, topic):
+            if topic_matches_sub(topic_filter, topic):
                 self._unheard.discard(topic_filter)
                 causes: list[str] = []
                 records = parser.parse(payload, time.time(), causes.append)

@@ -12,7 +12,7 @@ import struct
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from paho.mqtt.client import PUBACK, Client, ConnectFlags, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
@@ -211,3 +211,24 @@ class Connection:
         self._client.disconnect()
         self._client.loop_write()
         self._socket.close()
+
+
+class Sender(Protocol):
+    def publish(self, topic: str, payload: bytes, qos: int, retain: bool) -> object: ...
+
+
+class Uplink:
+    """The way to the broker for those who only publish. It outlives each connection."""
+
+    def __init__(self) -> None:
+        self.sender: Sender | None = None
+        self.marker = ""  # new for each connection; the status message carries it
+
+    @property
+    def connected(self) -> bool:
+        return self.sender is not None
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        """Nothing is kept for later. Only retained messages, which are not commands, use QoS 1."""
+        if self.sender:
+            self.sender.publish(topic, payload, int(retain), retain)

@@ -11,20 +11,21 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 from zoneinfo import ZoneInfo
 
+from paho.mqtt.matcher import MQTTMatcher
 from pydantic_core import to_json
 
 from edge_agent.sensing.counters import Total
 from edge_agent.sensing.parts import SUMMED_OVER_SOURCES, Cadence, Part, max_span_s
 from edge_agent.sensing.payloads import TOTAL, Parser, Record, Values
-from edge_agent.sensing.settings import SensorSettings
+from edge_agent.sensing.settings import SensorSettings, has_wildcard
 from edge_agent.sensing.sources import Memory, Row, Source, source_id
 from edge_agent.sensing.stamps import AHEAD_S, EARLIEST
 from edge_agent.sensing.steps import ADDED_OVER_SOURCES
-from edge_agent.sensing.topics import has_wildcard, matches
 
-MAX_SOURCES = 500  # a zone
+MAX_SOURCES = 500  # a place
 RATE_A_SECOND = 50  # readings of one source, sustained
 BURST = 500_000  # so that a broker's backlog is never mistaken for a flood
 LATEST_S = 30 * 86_400  # how late a reading may come
@@ -40,20 +41,28 @@ class Batch:
 
     rows: list[Row] = field(default_factory=list)
     withdrawn: list[Row] = field(default_factory=list)  # filed at a wrong time
-    # Counts whose span was learnt after they were filed: the row's seconds, zone, time in µs, source.
+    # Counts whose span was learnt after they were filed: the row's seconds, place, time in µs, source.
     spans: list[tuple[int, str, int, int]] = field(default_factory=list)
     steps: set[tuple[str, int]] = field(default_factory=set)
     totals: dict[int, Total] = field(default_factory=dict)
     sources: dict[int, Source | None] = field(default_factory=dict)  # to remember; None is to forget
-    # By zone and cause, the topic and payload of a message set aside.
+    # By place and cause, the topic and payload of a message set aside.
     examples: dict[tuple[str, str], tuple[str, bytes]] = field(default_factory=dict)
 
 
 class Intake:
-    def __init__(self, zones: Mapping[str, Sequence[SensorSettings]], timezone: str, step_s: int) -> None:
+    def __init__(self, places: Mapping[str, Sequence[SensorSettings]], timezone: str, step_s: int) -> None:
         self._sensors = [
-            (zone, sensor, Parser(sensor, ZoneInfo(timezone))) for zone in zones for sensor in zones[zone]
+            (place, sensor, Parser(sensor, ZoneInfo(timezone)))
+            for place in places
+            for sensor in places[place]
         ]
+        by_filter: dict[str, list[int]] = {}
+        for index, (_, sensor, _) in enumerate(self._sensors):
+            by_filter.setdefault(sensor.topic, []).append(index)
+        self._routes: Any = MQTTMatcher()  # type: ignore[no-untyped-call]
+        for topic_filter, indices in by_filter.items():
+            self._routes[topic_filter] = indices
         self._step_s, self._step_us, self._max_span_s = step_s, step_s * MICRO, max_span_s(step_s)
         self._sources: dict[str, list[Source]] = {}
         self._source_counts: Counter[str] = Counter()
@@ -63,12 +72,12 @@ class Intake:
         self._swept = 0.0
         self._serials = itertools.count(1)
         self._causes: list[str] = []
-        self.drops: dict[str, Counter[str]] = {zone: Counter() for zone in zones}
+        self.drops: dict[str, Counter[str]] = {place: Counter() for place in places}
         # Replaced and never changed in place, since the cycles read them from their own thread.
-        self.parts: dict[str, tuple[Part, ...]] = dict.fromkeys(zones, ())
+        self.parts: dict[str, tuple[Part, ...]] = dict.fromkeys(places, ())
         self.batch = Batch()
 
-    def resume(self, totals: Mapping[int, Total], memories: Mapping[int, str], now: float) -> None:
+    def resume(self, totals: Mapping[int, Total], memories: Mapping[int, bytes], now: float) -> None:
         """Take up what the store remembers. Sources that the config no longer reads are forgotten."""
         self._totals, self._swept = totals, now
         for identity, text in memories.items():
@@ -81,11 +90,11 @@ class Intake:
         self._forget_idle(min(now, max((each[0].heard for each in self._sources.values()), default=now)))
         self._swept = now
         # A meter that the config names is a part of the sum before it is first heard.
-        for zone, sensor, _ in self._sensors:
+        for place, sensor, _ in self._sensors:
             added = sensor.channels.keys() & ADDED_OVER_SOURCES
             if added and not has_wildcard(sensor.topic):
                 sources = self._sources.get(sensor.topic) or self._new_sources(sensor.topic, now)
-                source = next(each for each in sources if each.id == source_id(zone, sensor.topic, sensor))
+                source = next(each for each in sources if each.id == source_id(place, sensor.topic, sensor))
                 for channel in added - source.cadences.keys():
                     self._add_part(source, channel, Cadence(first=now, last=now))
 
@@ -105,7 +114,7 @@ class Intake:
                 for stamp, age, values in records:
                     self._take(source, stamp, age, values, now, fresh)
             if causes:
-                self._count(source.zone, topic, payload)
+                self._count(source.place, topic, payload)
 
     def _pass_time(self, source: Source, now: float) -> None:
         source.allowance = min(BURST, source.allowance + abs(now - source.heard) * RATE_A_SECOND)
@@ -134,10 +143,10 @@ class Intake:
         batch.withdrawn += rows
         filed = {row[:5] for row in rows}
         batch.rows = [row for row in batch.rows if row[:5] not in filed]
-        for zone, micros, identity, serial, content, seconds in rows:
-            batch.rows.append((zone, micros + round(error_s * MICRO), identity, serial, content, seconds))
+        for place, micros, identity, serial, content, seconds in rows:
+            batch.rows.append((place, micros + round(error_s * MICRO), identity, serial, content, seconds))
             for each in (micros, batch.rows[-1][1]):
-                self._open_steps(zone, each, -seconds)
+                self._open_steps(place, each, -seconds)
         since, until = min(row[1] for row in rows) / MICRO - 1, max(row[1] for row in rows) / MICRO + 1
         source.move_times(since, until, error_s)
         if (total := source.total.last) and since <= total.time <= until:
@@ -204,8 +213,8 @@ class Intake:
         if previous == cadence.first and gap > 0:
             # The second report shows how long the first was gathered for.
             micros = int(previous * MICRO)
-            self.batch.spans.append((-span_s, source.zone, micros, source.id))
-            self._open_steps(source.zone, micros, span_s)
+            self.batch.spans.append((-span_s, source.place, micros, source.id))
+            self._open_steps(source.place, micros, span_s)
             source.on_trial = [
                 (*row[:5], -span_s) if row[1] == micros and not row[5] else row for row in source.on_trial
             ]
@@ -233,49 +242,48 @@ class Intake:
 
     def _add_part(self, source: Source, channel: str, cadence: Cadence) -> None:
         source.cadences[channel] = cadence
-        self.parts[source.zone] += (source.part(channel),)
+        self.parts[source.place] += (source.part(channel),)
         self.batch.sources[source.id] = source
 
     def _add(self, source: Source, time: float, values: Values, stamped: bool, seconds: int) -> None:
         """The store keeps equal rows once, which is right only for readings with their own stamp."""
         micros, batch = int(time * 1e6), self.batch
         serial = 0 if stamped else next(self._serials)
-        batch.rows.append((source.zone, micros, source.id, serial, to_json(values), seconds))
-        batch.steps.add((source.zone, micros // self._step_us * self._step_s))
+        batch.rows.append((source.place, micros, source.id, serial, to_json(values), seconds))
+        batch.steps.add((source.place, micros // self._step_us * self._step_s))
         if seconds < 0:
-            self._open_steps(source.zone, micros, -seconds)
+            self._open_steps(source.place, micros, -seconds)
 
-    def _open_steps(self, zone: str, micros: int, span_s: int) -> None:
+    def _open_steps(self, place: str, micros: int, span_s: int) -> None:
         step_s = self._step_s
         last = micros // self._step_us
         first = min((micros // MICRO - span_s) // step_s + 1, last)
-        self.batch.steps.update((zone, slot * step_s) for slot in range(first, last + 1))
+        self.batch.steps.update((place, slot * step_s) for slot in range(first, last + 1))
 
-    def _count(self, zone: str, topic: str, payload: bytes) -> None:
+    def _count(self, place: str, topic: str, payload: bytes) -> None:
         causes = self._causes
         if len(causes) > 1 and causes[-1] == "no_reading":
             causes.pop()  # an earlier cause says why
-        self.drops[zone].update(causes)
+        self.drops[place].update(causes)
         if len(self.batch.examples) < MAX_EXAMPLES:
-            self.batch.examples[zone, causes[0]] = (topic, payload[:512])
+            self.batch.examples[place, causes[0]] = (topic, payload[:512])
         causes.clear()
 
     def _new_sources(self, topic: str, now: float) -> list[Source]:
         if abs(now - self._swept) > IDLE_SOURCE_S:
             self._forget_idle(now)
         found = []
-        for zone, sensor, parser in self._sensors:
-            if not matches(sensor.topic, topic):
-                continue
+        for index in sorted(set().union(*self._routes.iter_match(topic))):
+            place, sensor, parser = self._sensors[index]
             # A flood of topics under a wildcard never crowds out a sensor named in full.
-            if self._source_counts[zone] >= MAX_SOURCES and sensor.topic != topic:
-                self.drops[zone]["too_many_sources"] += 1
+            if self._source_counts[place] >= MAX_SOURCES and sensor.topic != topic:
+                self.drops[place]["too_many_sources"] += 1
                 continue
-            self._source_counts[zone] += 1
-            memory = self._memories.pop(source_id(zone, topic, sensor), None) or Memory(topic)
-            source = Source(zone, sensor, parser, self._step_s, memory)
+            self._source_counts[place] += 1
+            memory = self._memories.pop(source_id(place, topic, sensor), None) or Memory(topic)
+            source = Source(place, sensor, parser, self._step_s, memory)
             source.allowance, source.total.last = BURST, self._totals.get(source.id)
-            self.parts[zone] += tuple(map(source.part, source.cadences))
+            self.parts[place] += tuple(map(source.part, source.cadences))
             found.append(source)
         if found:
             self._sources[topic] = found
@@ -286,7 +294,7 @@ class Intake:
         for topic, sources in list(self._sources.items()):
             if now - sources[0].heard >= IDLE_SOURCE_S and not any(source.named for source in sources):
                 del self._sources[topic]
-                self._source_counts.subtract(source.zone for source in sources)
+                self._source_counts.subtract(source.place for source in sources)
                 self.batch.sources |= dict.fromkeys(source.id for source in sources)
-        for zone, parts in self.parts.items():
-            self.parts[zone] = tuple(part for part in parts if part.topic in self._sources)
+        for place, parts in self.parts.items():
+            self.parts[place] = tuple(part for part in parts if part.topic in self._sources)

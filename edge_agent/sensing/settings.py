@@ -1,4 +1,4 @@
-"""What the config says about a zone's sensors and inhibit inputs."""
+"""What the config says about a place's sensors and inhibit inputs."""
 
 import tomllib
 from functools import cache
@@ -35,6 +35,10 @@ def _topic_filter(topic: str) -> str:
     if partial or "#" in levels[:-1] or not topic.isprintable():
         raise ValueError("not an MQTT topic; + stands for one whole level, and # only for the last")
     return topic
+
+
+def has_wildcard(topic_filter: str) -> bool:
+    return "+" in topic_filter or "#" in topic_filter
 
 
 JsonPath = Annotated[str, AfterValidator(_path)]
@@ -111,6 +115,6 @@ class InhibitSettings(Strict):
 
     @model_validator(mode="after")
     def _one_contact(self) -> Self:
-        if {"+", "#"} & set(self.topic):
+        if has_wildcard(self.topic):
             raise ValueError("an inhibit topic takes no wildcard; give each contact an entry of its own")
         return self

@@ -13,7 +13,7 @@ from edge_agent.sensing.payloads import Parser
 from edge_agent.sensing.quality import QualityCheck, Track
 from edge_agent.sensing.settings import SensorSettings
 
-# A reading as it is stored: zone, time in µs, source, serial, the values as JSON, and seconds.
+# A reading as it is stored: place, time in µs, source, serial, the values as JSON, and seconds.
 # The values hold for those seconds. If they are negative, the count was gathered over the ones before.
 Row = tuple[str, int, int, int, bytes, int]
 
@@ -32,7 +32,7 @@ class Memory:
         return _codec().dump_json(self)
 
     @staticmethod
-    def from_json(text: str | bytes) -> "Memory":
+    def from_json(text: bytes) -> "Memory":
         return _codec().validate_json(text)
 
 
@@ -41,17 +41,17 @@ def _codec() -> TypeAdapter[Memory]:
     return TypeAdapter(Memory)
 
 
-def source_id(zone: str, topic: str, sensor: SensorSettings) -> int:
-    identity = repr((zone, topic, sensor.records, [(n, c.path) for n, c in sensor.channels.items()]))
+def source_id(place: str, topic: str, sensor: SensorSettings) -> int:
+    identity = repr((place, topic, sensor.records, [(n, c.path) for n, c in sensor.channels.items()]))
     return int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=6).digest())
 
 
 class Source:
     def __init__(
-        self, zone: str, sensor: SensorSettings, parser: Parser, step_s: int, memory: Memory
+        self, place: str, sensor: SensorSettings, parser: Parser, step_s: int, memory: Memory
     ) -> None:
-        self.zone, self.topic, self.parser = zone, memory.topic, parser
-        self.id, self.named = source_id(zone, memory.topic, sensor), sensor.topic == memory.topic
+        self.place, self.topic, self.parser = place, memory.topic, parser
+        self.id, self.named = source_id(place, memory.topic, sensor), sensor.topic == memory.topic
         self.hold_s = int(sensor.max_age_s)
         self.quality = QualityCheck(sensor.stuck_after_s, memory.tracks)
         self.clock = DeviceClock(step_s, memory.clock_offset)

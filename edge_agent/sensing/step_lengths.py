@@ -4,7 +4,7 @@ When `step_seconds` changes, nothing is rewritten. The store notes where the old
 stored step is then shared among the grid's steps by the seconds that they have in common.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,14 +56,16 @@ def cut_at_steps(starts: Ints, ends: Ints, step_s: int) -> tuple[Ints, Ints, Int
     return span, piece_starts, np.minimum(ends[span], (slots + 1) * step_s) - piece_starts
 
 
-def on_grid(starts: Ints, ends: Ints, table: Floats, start: int, steps: int, step_s: int) -> Window:
-    """Stored steps, a row a step and a column a channel, as a window."""
+def on_grid(
+    starts: Ints, ends: Ints, columns: Mapping[str, Floats], start: int, steps: int, step_s: int
+) -> Window:
+    """Stored steps as a window. Each channel's column has a value for each stored step, or NaN."""
     row, times, seconds = cut_at_steps(starts - start, ends - start, step_s)
     inside = (times >= 0) & (times < steps * step_s)
     row, slots, seconds = row[inside], times[inside] // step_s, seconds[inside]
     series = {}
-    for (name, channel), column in zip(CHANNELS.items(), table.T, strict=True):
-        values = column[row]
+    for name, column in columns.items():
+        channel, values = CHANNELS[name], column[row]
         if (seen := ~np.isnan(values)).any():
             weights = (seconds / ((ends - starts)[row] if channel.summed else step_s))[seen]
             covered = np.bincount(slots[seen], weights, steps)

@@ -1,4 +1,4 @@
-"""A zone's value for one step, from what each of its sources said."""
+"""A place's value for one step, from what each of its sources said."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

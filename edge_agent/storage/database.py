@@ -1,4 +1,8 @@
-"""The SQLite file: its format, its transactions, and what happens when it is damaged."""
+"""The SQLite file: its transactions, and what happens when it is old or damaged.
+
+The file is in write-ahead mode and every commit is synced, so what was committed survives a power cut.
+A store of an earlier format is migrated when it is opened for writing. A damaged one is put aside.
+"""
 
 import logging
 import secrets
@@ -9,23 +13,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from edge_agent.core.errors import ConfigError, UserError
+from edge_agent.storage.migrations import FORMAT, format_of, migrate, view_as_current
 
 FILE_NAME = "store.sqlite3"
-FORMAT = 1
-_TABLES = """
-CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
-CREATE TABLE states (zone TEXT PRIMARY KEY, issued_at INTEGER, control TEXT, live BLOB);
-CREATE TABLE readings (zone TEXT, time_us INTEGER, source INTEGER, serial INTEGER, content BLOB,
-    hold_s INTEGER, PRIMARY KEY (zone, time_us, source, serial, content)) WITHOUT ROWID;
-CREATE TABLE totals (source INTEGER PRIMARY KEY, time REAL, count REAL);
-CREATE TABLE open_steps (zone TEXT, time INTEGER, PRIMARY KEY (zone, time)) WITHOUT ROWID;
-CREATE TABLE steps (zone TEXT, time INTEGER, channels BLOB, PRIMARY KEY (zone, time)) WITHOUT ROWID;
-CREATE TABLE commands (zone TEXT, sequence INTEGER, model TEXT, content BLOB,
-    PRIMARY KEY (zone, sequence)) WITHOUT ROWID;
-CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, worth INTEGER, points INTEGER, lines BLOB);
-CREATE INDEX outbox_by_worth ON outbox (worth, id, points);
-CREATE TABLE set_aside (id INTEGER PRIMARY KEY, time REAL, zone TEXT, cause TEXT, origin TEXT, content BLOB);
-"""
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 log = logging.getLogger(__name__)
 
@@ -58,12 +48,24 @@ class Database:
                 connection = self._connection = self._connection or self._connect()
                 connection.execute("BEGIN")
                 with connection:
+                    if self._read_only:
+                        view_as_current(connection)
                     yield connection
+                    if self._read_only:
+                        connection.rollback()  # which ends the views
             except sqlite3.Error as error:
-                if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE and not self._read_only:
+                if _is_damage(error) and not self._read_only:
                     self._put_aside()
                     raise StoreReplaced(f"{self.path}: {error}") from None
                 raise StoreError(f"{self.path}: {error}") from None
+
+    def megabytes(self) -> float:
+        with self.transaction() as sql:
+            pages, free, size = (
+                sql.execute(f"PRAGMA {name}").fetchone()[0]
+                for name in ("page_count", "freelist_count", "page_size")
+            )
+        return float((pages - free) * size / 1e6)
 
     def close(self) -> None:
         with self._lock:
@@ -82,19 +84,29 @@ class Database:
         return connection
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
-        [version] = connection.execute("PRAGMA user_version").fetchone()
+        version = format_of(connection)
         if version > FORMAT:
             raise ConfigError(f"{self.path} has format {version}, from a later release; upgrade station-edge")
         if self._read_only:
+            connection.execute("PRAGMA temp_store = MEMORY")
             return
         # Every commit writes whole pages to flash, so they are as small as the rows allow.
         connection.executescript(
             "PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
             "PRAGMA journal_size_limit = 8000000; PRAGMA cache_size = -1000"
         )
-        if version == 0:
-            epoch = f"INSERT INTO facts VALUES ('epoch', '{secrets.token_hex(6)}');"
-            connection.executescript(f"BEGIN; {_TABLES} {epoch} PRAGMA user_version = {FORMAT}; COMMIT")
+        if version == FORMAT:
+            return
+        try:
+            migrate(connection, version)
+        except sqlite3.Error as error:
+            if version == 0 or _is_damage(error):
+                raise
+            # A daemon that went on without its saved state would later overwrite that state.
+            raise ConfigError(
+                f"{self.path} could not be brought from format {version} to {FORMAT} ({error}), and is "
+                "unchanged; free some space, or check the disk"
+            ) from None
 
     def _put_aside(self) -> None:
         self.close()
@@ -104,3 +116,7 @@ class Database:
                 file.rename(f"{kept}{suffix}")
         self.damaged = kept
         log.error("the store is damaged; it is kept as %s, and a new one is started", kept)
+
+
+def _is_damage(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE

@@ -105,7 +105,7 @@ def test_no_plan_model_or_schedule_gets_past_the_air_guard(step, hours, changes,
         else:
             rig = rig_at(folder, now, zone)
         sent = commands(rig, [MILD | PLANT | {"co2": co2, "outdoor_temperature": outdoor} for co2 in levels])
-        rig.station.database.close()
+        rig.close()
     for command, co2 in zip(sent, levels, strict=True):
         assert command["ventilation"] >= min((co2 - 1000) / 200, 1) - 1e-9
 
@@ -220,15 +220,15 @@ def test_a_release_noted_while_a_cycle_starts_is_not_lost(tmp_path, monkeypatch)
 
     rig = rig_at(tmp_path, NOON)
     commands(rig, [MILD | {"co2": 600}])
-    runner, release, seen = rig.cycles.zones["hall"], zone.release, []
+    runner, release, seen = rig.gateway.runners[0], zone.release, []
 
     def racing(control):
         if not seen:
-            runner.note_release()  # as the main thread might, at the worst moment
+            runner.note_release("hall")  # as the main thread might, at the worst moment
         seen.append(control)
         return release(control)
 
     monkeypatch.setattr(zone, "release", racing)
-    runner.note_release()
+    runner.note_release("hall")
     commands(rig, [MILD, MILD])
     assert len(seen) == 2

@@ -106,7 +106,7 @@ def test_a_meter_in_the_config_is_waited_for_until_its_entry_is_removed(tmp_path
     for _ in range(8):
         report = step_with(rig, "power_kw", a=100)
     assert (rig.stored("power_kw"), "part/b" in report.status.alarms[0]) == ([], True)
-    rig.station.database.close()
+    rig.close()
     rig = Rig(tmp_path, now=rig.clock.now(), extra=NAMED_METER.format("a"))
     assert not step_with(rig, "power_kw", a=100).status.alarms
     assert rig.stored("power_kw") == [100]

@@ -75,7 +75,7 @@ def test_a_backlog_keeps_its_stamps(tmp_path, pause_s, spelled):
         rig.send({"temperature": 10 + index, "time": spelled(START + 10 - 3 * HOUR_S + 300 * index)})
         rig.clock.advance(pause_s)
     rig.step()
-    window = rig.station.store.window("hall", START - 2 * HOUR_S, 12, 300)
+    window = rig.gateway.store.steps.window("hall", START - 2 * HOUR_S, 12, 300)
     assert window["temperature"].tolist() == rig.stored(steps=100) == list(range(10, 22))
 
 

@@ -39,7 +39,7 @@ def test_a_late_reading_corrects_its_step_and_reissues_no_forecast(tmp_path, inf
     rig.step({"temperature": 20})
     rig.step({"temperature": 20.5})
     rig.send({"temperature": 22, "time": START + 100})
-    assert not rig.cycles.tick(pytest.fail)
+    assert not rig.tick()
     rig.step()
     rig.drain()
     rows = influxdb.query("SELECT temperature, temperature_count FROM reading")
@@ -69,7 +69,7 @@ def test_an_ancient_stamp_evicts_nothing_and_drops_survive_a_restart(tmp_path):
     rig.restart()
     assert read_history(tmp_path / "state", "hall", 300)["temperature"].tolist() == [20]
     assert rig.drops == {"too_old": 1}
-    with rig.station.store.transaction() as sql:
+    with rig.gateway.store.transaction() as sql:
         assert sql.execute("SELECT cause, origin FROM set_aside").fetchall() == [("too_old", "sensors/hall")]
 
 
@@ -92,7 +92,7 @@ def test_zero_is_data_and_a_gap_does_not_stop_forecasts(tmp_path):
 def test_a_flood_of_topics_or_messages_leaves_a_named_sensor_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(intake, "BURST", 3)
     rig = Rig(tmp_path, extra='[[zones.hall.sensors]]\ntopic = "many/+"')
-    accept = rig.station.intake.accept
+    accept = rig.gateway.intake.accept
     for index in [*range(intake.MAX_SOURCES + 7), *[0] * 6]:
         accept(f"many/{index}", b'{"co2": 500}', START + 10, True)
     rig.step({"temperature": 20})

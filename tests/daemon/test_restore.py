@@ -33,7 +33,7 @@ def run(rig, steps=3):
     rig.restart()
     for _ in range(steps):
         rig.step(AIR)
-    rig.station.database.close()
+    rig.close()
 
 
 def whole_folder(backup, state):
@@ -102,7 +102,7 @@ def test_releases_that_the_store_could_not_record_use_up_their_numbers(tmp_path)
     rig = Rig(tmp_path, zone=ACTIVE)
     rig.step(AIR)
     for read_only in (True, True, False, False, False):
-        with rig.station.database.transaction() as sql:
+        with rig.gateway.store.database.transaction() as sql:
             sql.execute(f"PRAGMA query_only = {read_only}")
         rig.step(AIR)
     assert [bool(rig.commands[index]["setpoints"]) for index in (1, 2, -1)] == [False, False, True]

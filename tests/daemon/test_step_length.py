@@ -1,6 +1,5 @@
 """What the store keeps when `step_seconds` changes, and when the date is wrong."""
 
-import numpy as np
 import pytest
 
 from edge_agent.daemon import housekeeping
@@ -16,16 +15,16 @@ def prune_at_every_cycle(monkeypatch):
 
 
 def with_step(rig, step_s, **config):
-    rig.station.database.close()
+    rig.close()
     return Rig(rig.config.station.state_dir.parent, now=rig.clock.now(), step_s=step_s, **config)
 
 
 def fill(rig, days, until=START):
     """Steps as an earlier run left them, with one raw reading a day."""
-    values = np.array([21] + [np.nan] * 13, "<f8").tobytes()
-    times = range(until - days * DAY_S, until, rig.station.step_s)
-    with rig.station.store.transaction() as sql:
-        sql.executemany("INSERT INTO steps VALUES ('hall', ?, ?)", [(time, values) for time in times])
+    times = range(until - days * DAY_S, until, rig.step_s)
+    with rig.gateway.store.transaction() as sql:
+        for time in times:
+            rig.gateway.store.steps.put("hall", time, {"temperature": 21})
         sql.executemany(
             "INSERT INTO readings VALUES ('hall', ?, 1, 0, '{\"temperature\": 21}', 0)",
             [((time + DAY_S // 2) * 10**6,) for time in times if time % DAY_S == 0],
@@ -34,7 +33,7 @@ def fill(rig, days, until=START):
 
 def days_kept(rig):
     """Of steps and of raw readings, before the start."""
-    with rig.station.store.transaction() as sql:
+    with rig.gateway.store.transaction() as sql:
         [oldest] = sql.execute("SELECT min(time) FROM steps").fetchone()
         [raw] = sql.execute("SELECT count(*) FROM readings WHERE time_us < ?", [START * 10**6]).fetchone()
     return round((START - oldest) / DAY_S), raw
@@ -55,7 +54,10 @@ def test_a_wrong_date_evicts_nothing(tmp_path, wrong_by_s):
     fill(rig, 29)
     for _ in range(3):
         rig.step({"temperature": 21})
-    assert rig.station.store.window("hall", START, 29 * 288, 300)["temperature"].tolist() == [21] * 29 * 288
+    assert (
+        rig.gateway.store.steps.window("hall", START, 29 * 288, 300)["temperature"].tolist()
+        == [21] * 29 * 288
+    )
     assert days_kept(rig)[1] >= 29
 
 
@@ -74,7 +76,7 @@ def test_counts_keep_their_rate_across_a_change_of_step(tmp_path, old_s, new_s):
     def run(rig, seconds):
         for _ in range(seconds // 300):
             rig.send({"temperature": 21, "passengers": 100})
-            rig.clock.advance(300 - rig.station.step_s)
+            rig.clock.advance(300 - rig.step_s)
             rig.step()
 
     rig = Rig(tmp_path, step_s=old_s)

@@ -22,7 +22,7 @@ def broker(tmp_path):
 
 
 def stored(folder, channel):
-    query = "SELECT count(*) FROM readings WHERE zone = 'hall' AND instr(CAST(content AS TEXT), ?)"
+    query = "SELECT count(*) FROM readings WHERE place = 'hall' AND instr(CAST(content AS TEXT), ?)"
     with closing(sqlite3.connect(folder / "state/store.sqlite3")) as sql:
         return sql.execute(query, [channel]).fetchone()[0]
 

@@ -1,8 +1,8 @@
 import pytest
 
 from edge_agent.core.times import iso
+from tests.agreement import served_beside_replay
 from tests.bundles import small_bundle
-from tests.lockstep import served_beside_replay
 from tests.synthetic import synthetic_history
 
 

@@ -11,7 +11,7 @@ import pytest
 from edge_agent.core.errors import ConfigError
 from edge_agent.core.times import iso
 from edge_agent.daemon import zone as zone_module
-from edge_agent.daemon.logs import MAX_A_KIND, RateLimit
+from edge_agent.daemon.alarms import MAX_A_KIND, RateLimit
 from tests.bundles import small_bundle
 from tests.offline import START, Rig
 
@@ -25,7 +25,7 @@ def in_control(rig, steps):
 
 @pytest.mark.parametrize("jump_s", [-3_600, 3_600, 70 * 365 * 86_400])
 def test_commands_pause_after_a_jump_until_the_clock_runs_steadily(tmp_path, jump_s):
-    rig = Rig(tmp_path, zone=ACTIVE)
+    rig = Rig(tmp_path, zone=ACTIVE, station="clock_settle_s = 900")
     assert in_control(rig, 2) == [True, True]
     for direction in (1, -1):
         rig.clock.origin += direction * jump_s
@@ -52,7 +52,7 @@ def test_a_restart_keeps_the_sequence_and_repeats_no_cycle(tmp_path):
     rig = Rig(tmp_path, zone=ACTIVE)
     rig.step(AIR)
     rig.restart()
-    assert not rig.cycles.tick(pytest.fail)
+    assert not rig.tick()
     rig.step(AIR)
     first, second = rig.commands
     assert (second["epoch"], second["sequence"]) == (first["epoch"], first["sequence"] + 1)
@@ -118,9 +118,9 @@ def test_a_hung_cycle_is_unhealthy_and_its_command_is_not_sent(tmp_path, monkeyp
     thread = threading.Thread(target=rig.step, args=[AIR])
     thread.start()
     hanging.wait()
-    assert rig.cycles.healthy()
+    assert rig.gateway.cycles.healthy()
     rig.clock.advance(700)
-    assert not rig.cycles.healthy()
+    assert not rig.gateway.cycles.healthy()
     freed.set()
     thread.join()
     assert (rig.commands[-1]["setpoints"], rig.commands[-1]["reason"]) == (None, "the cycle came too late")
@@ -130,20 +130,20 @@ def test_a_hung_cycle_is_unhealthy_and_its_command_is_not_sent(tmp_path, monkeyp
 def test_a_damaged_store_is_kept_and_plans_go_on_in_a_new_epoch(tmp_path, intact_bytes):
     rig, file = Rig(tmp_path, zone=ACTIVE), tmp_path / "state/store.sqlite3"
     rig.step(AIR)
-    rig.station.database.close()
+    rig.close()
     damaged = file.read_bytes()[:intact_bytes].ljust(file.stat().st_size, b"\xa5")
     file.write_bytes(damaged)
     rig.restart()
     assert in_control(rig, 1) == [True]
     assert rig.commands[-1]["epoch"] != rig.commands[0]["epoch"]
     assert [kept.read_bytes() for kept in file.parent.glob("*damaged*.sqlite3")] == [damaged]
-    assert "is kept as" in rig.station.alarms.active()[0]
+    assert "is kept as" in rig.station_alarms[0]
 
 
 def test_a_store_from_a_later_release_is_refused_and_untouched(tmp_path):
     rig = Rig(tmp_path)
-    sqlite3.connect(rig.station.database.path).execute("PRAGMA user_version = 2").connection.close()
-    with pytest.raises(ConfigError, match="format 2, from a later release"):
+    sqlite3.connect(rig.gateway.store.database.path).execute("PRAGMA user_version = 3").connection.close()
+    with pytest.raises(ConfigError, match="format 3, from a later release"):
         rig.restart()
 
 
@@ -151,9 +151,9 @@ def test_at_the_limit_forecasts_go_before_readings(tmp_path, influxdb):
     rig = Rig(tmp_path, influxdb, station="store_limit_mb = 1")
     for index in range(600):
         rig.step({"temperature": 20 + index % 17 / 7, "co2": 500 + index % 101})
-    assert rig.station.store.megabytes() <= 1
-    assert rig.station.drops["shed_curve_points"] > 0
-    assert "store_limit_mb" in rig.station.alarms.active()[0]
+    assert rig.gateway.store.database.megabytes() <= 1
+    assert rig.gateway.drops["shed_curve_points"] > 0
+    assert "store_limit_mb" in rig.station_alarms[0]
     rig.drain()
     assert influxdb.query("SELECT count(co2) FROM reading")[0]["count"] == 600
 

@@ -18,6 +18,7 @@ from tests.synthetic import MONDAY, synthetic_history
 from training.simulation.lockstep import daemon_in_lockstep
 
 STATION, ZONE, STALE_ZONE = 'King\'s "Cross", 清河=1', "候车厅 'A', x' OR 'a'='a", "platform.*"
+HOURLY_ZONE = "hourly"
 STEP_S, PAST_STEPS, CYCLES = 300, 600, 30
 START = MONDAY + PAST_STEPS * STEP_S
 NOW = START + (CYCLES - 1) * STEP_S + 60
@@ -41,7 +42,8 @@ def write_config(folder, broker, influxdb):
         influxdb = {{ url = "{influxdb.url}", bucket = "station" }}
         [zones]
         {quoted[ZONE]} = {{ mode = "active", bundle = "{small_bundle()}", sensors = [{{ topic = "a" }}] }}
-        {quoted[STALE_ZONE]} = {{ sensors = [{{ topic = "b" }}] }}""",
+        {quoted[STALE_ZONE]} = {{ sensors = [{{ topic = "b" }}] }}
+        {HOURLY_ZONE} = {{ sensors = [{{ topic = "c", max_age_s = 3900 }}] }}""",
         encoding="utf-8",
     )
     return load_config(folder / "station.toml")
@@ -49,7 +51,7 @@ def write_config(folder, broker, influxdb):
 
 @pytest.fixture(scope="module")
 def filled(tmp_path_factory):
-    """One zone is served throughout and the other's sensor dies. InfluxDB is away until near the end."""
+    """The sensors report each step, die, and report hourly. InfluxDB is away until near the end."""
     folder, rows = tmp_path_factory.mktemp("grafana"), readings()
     rows[PAST_STEPS + 2]["pm10"] = -1  # something to set aside
     with Mosquitto(folder / "mosquitto") as broker, InfluxDB(folder / "influxdb") as influxdb:
@@ -62,11 +64,13 @@ def filled(tmp_path_factory):
             daemon.cycle(START)
             for step in range(1, CYCLES):
                 daemon.report(ZONE, START + step * STEP_S, [rows[PAST_STEPS + step - 1]])
+                if step % 12 == 0:
+                    daemon.report(HOURLY_ZONE, START + step * STEP_S, [rows[PAST_STEPS + step - 1]])
                 daemon.cycle(START + step * STEP_S)
                 if step == CYCLES - 5:
                     influxdb.start()
             last = f"SELECT cycle_ms FROM health WHERE time >= {NOW - 60}s"
-            wait_for(lambda: len(influxdb.query(last)) == 2, "the backlog")
+            wait_for(lambda: len(influxdb.query(last)) == 3, "the backlog")
         yield influxdb, config
 
 
@@ -128,7 +132,11 @@ def check_panels(influxdb):
 
 
 def check_variables(influxdb):
-    expected = {"station": {STATION}, "zone": {ZONE, STALE_ZONE}, "lead": {"5", "30", "60", "120"}}
+    expected = {
+        "station": {STATION},
+        "zone": {ZONE, STALE_ZONE, HOURLY_ZONE},
+        "lead": {"5", "30", "60", "120"},
+    }
     for name in ("zone", "accuracy"):
         for variable in BOARDS[name]["templating"]["list"]:
             assert {row["value"] for row in run(influxdb, variable["query"], 0, NOW)} == expected[
@@ -144,17 +152,21 @@ def check_that_a_name_picks_only_its_own_zone(influxdb):
 
 def check_alerts(influxdb, config):
     assert RULES.keys() == {"stale", "silent", "backlog", "alarm", "demoted"}
+    assert (
+        influxdb.query(f"SELECT last(data_age_s) FROM health WHERE zone = '{HOURLY_ZONE}'")[0]["last"] > 900
+    )
     assert firing(influxdb, "stale") == {STALE_ZONE}
-    assert firing(influxdb, "backlog") == {ZONE, STALE_ZONE}
+    assert firing(influxdb, "backlog") == config.zones.keys()
     assert firing(influxdb, "backlog", now=START) == set()
     assert firing(influxdb, "silent") == firing(influxdb, "silent", now=NOW + 900) == set()
     for later_s in (1_500, 3 * 86_400):
-        assert firing(influxdb, "silent", now=NOW + later_s) == {ZONE, STALE_ZONE}
-    assert firing(influxdb, "alarm") == {ZONE, STALE_ZONE}  # this plant never follows a command
+        assert firing(influxdb, "silent", now=NOW + later_s) == config.zones.keys()
+    # The served plant never follows a command. The hourly zone may still carry the station's InfluxDB alarm.
+    assert firing(influxdb, "alarm") - {HOURLY_ZONE} == {ZONE, STALE_ZONE}
     assert firing(influxdb, "demoted") == set()
     health = Points(STATION, ZONE).health(NOW, {"demoted": 1.0, "alarm_count": 0})
     Influx(config.influxdb).write(health.encode(), Refused())
-    assert firing(influxdb, "alarm") == {STALE_ZONE}
+    assert firing(influxdb, "alarm") - {HOURLY_ZONE} == {STALE_ZONE}
     assert firing(influxdb, "demoted") == {ZONE}
 
 

@@ -7,19 +7,21 @@ from statistics import median
 
 import psutil
 
+from edge_agent.config import load_config
 from edge_agent.core.times import iso
+from tests.agreement import readings_of
 from tests.bundles import small_bundle
 from tests.daemons import write_config
-from tests.lockstep import lockstep, readings_of
 from tests.offline import START, Rig
 from tests.synthetic import synthetic_history
+from training.simulation.lockstep import daemon_in_lockstep
 
 STEPS_A_DAY = 288
 AUTUMN = 1_792_800_000  # the day before the clocks go back in Paris
 
 
 def _week():
-    return [{k: v for k, v in row.items() if k != "time"} for row in readings_of(synthetic_history(7))]
+    return readings_of(synthetic_history(7))
 
 
 def in_service(folder, influxdb, days):
@@ -35,10 +37,11 @@ def in_service(folder, influxdb, days):
             rig.clock.origin += jump_s * ((step == 100) - (step == 110))
             report = rig.step(week[(day * STEPS_A_DAY + step) % len(week)])
             failed += not report.plan or not report.status.model
-            commanded += rig.commands.pop()["setpoints"] is not None
+            commanded += rig.commands[-1]["setpoints"] is not None
+            rig.commands.clear()
         assert rig.drain()
         resident.append(psutil.Process().memory_info().rss / 1e6)
-        stored.append(rig.station.store.megabytes())
+        stored.append(rig.gateway.store.database.megabytes())
     settled = min(days - 1, 70)
     return {
         "failed cycles": failed,
@@ -60,7 +63,7 @@ def influxdb_away(folder, influxdb, days, zones):
         rig.step(week[step % len(week)])
         cycle_s.append(time.thread_time() - began)
     assert not rig.drain()
-    backlog, store_mb = rig.station.outbox.backlog(), rig.station.store.megabytes()
+    backlog, store_mb = rig.gateway.outbox.backlog(), rig.gateway.store.database.megabytes()
     influxdb.start()
     assert rig.drain()
     # Each curve overwrites the one before, so only a drain in order leaves every time with its newest.
@@ -69,7 +72,7 @@ def influxdb_away(folder, influxdb, days, zones):
         "points waiting": backlog,
         "store MB": round(store_mb, 1),
         "readings lost": steps * zones - influxdb.query("SELECT count(co2) FROM reading")[0]["count"],
-        "points dropped": sum(rig.station.drops.values()),
+        "points dropped": sum(rig.gateway.drops.values()),
         "out of order": sum(row["issued_at"] != iso(row["time"]) for row in curves),
         "cycle time, last to first": round(median(cycle_s[-200:]) / median(cycle_s[:200]), 2),
     }
@@ -80,13 +83,13 @@ def megabytes_written_a_day(folder, broker, influxdb, steps):
     zone = f'mode = "active"\nbundle = "{small_bundle()}"'
     config = write_config(folder, broker, influxdb, step_s=300, timezone="UTC", zone=zone)
     week = _week()
-    with lockstep(config, broker, START + 10) as run:
+    with daemon_in_lockstep(load_config(config), START + 300) as daemon:
         for step in range(-30, steps):
             if step == 0:
                 before = psutil.Process().io_counters().write_bytes
             for _ in range(5):
-                run.send([week[step]])
-                run.clock.advance(60)
-            run.plan()
+                daemon.clock.advance(58)
+                daemon.send("hall", [week[step]])
+            daemon.cycle(int(daemon.clock.now()) // 300 * 300 + 300)
         written = psutil.Process().io_counters().write_bytes - before
     return round(written / 1e6 * STEPS_A_DAY / steps, 1)

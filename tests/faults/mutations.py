@@ -7,8 +7,8 @@ import time
 from zoneinfo import ZoneInfo
 
 from edge_agent.core.channels import CHANNELS
+from edge_agent.daemon.interlocks import Inhibits
 from edge_agent.diagnostics.proposals import propose
-from edge_agent.sensing.inhibits import Inhibits
 from edge_agent.sensing.intake import Intake
 from edge_agent.sensing.settings import InhibitSettings, SensorSettings
 from tests.sensing.devices import CASES, T

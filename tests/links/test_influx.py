@@ -17,7 +17,7 @@ GOOD = [f"probe value={index}.5 {NOW_MS - index}" for index in range(40)]
 
 def drained(tmp_path, server, lines):
     rig = Rig(tmp_path, server)
-    rig.station.outbox.put(Worth.RECORD, lines)
+    rig.gateway.outbox.put(Worth.RECORD, lines)
     rig.drain()
     return rig
 
@@ -27,21 +27,21 @@ def stored(influxdb):
 
 
 def set_aside(rig):
-    with rig.station.store.transaction() as sql:
+    with rig.gateway.store.transaction() as sql:
         return [line.decode() for (line,) in sql.execute("SELECT content FROM set_aside")]
 
 
 def test_only_bad_points_are_set_aside(tmp_path, influxdb):
     bad = [f'probe value="text" {NOW_MS + 1}', "not line protocol"]
     rig = drained(tmp_path, influxdb, [*GOOD[:9], bad[0], *GOOD[9:], bad[1]])
-    assert (stored(influxdb), set_aside(rig), rig.station.outbox.backlog()) == (40, bad, 0)
-    assert rig.station.drops == {"influx_refused": 2}
+    assert (stored(influxdb), set_aside(rig), rig.gateway.outbox.backlog()) == (40, bad, 0)
+    assert rig.gateway.drops == {"influx_refused": 2}
 
 
 def test_points_beyond_retention_are_counted(tmp_path, influxdb):
     influxdb.query("ALTER RETENTION POLICY autogen ON station DURATION 1d SHARD DURATION 1h")
     rig = drained(tmp_path, influxdb, [*GOOD, "probe value=1 1000", "probe value=1 2000"])
-    assert (stored(influxdb), rig.station.drops, rig.station.outbox.backlog()) == (
+    assert (stored(influxdb), rig.gateway.drops, rig.gateway.outbox.backlog()) == (
         40,
         {"influx_refused": 2},
         0,
@@ -51,7 +51,7 @@ def test_points_beyond_retention_are_counted(tmp_path, influxdb):
 def test_a_batch_that_is_too_large_is_split(tmp_path):
     with InfluxDB(tmp_path / "influxdb", "max-body-size = 200") as influxdb:
         influxdb.query("CREATE DATABASE station")
-        assert not drained(tmp_path, influxdb, GOOD).station.drops
+        assert not drained(tmp_path, influxdb, GOOD).gateway.drops
         assert stored(influxdb) == 40
 
 
@@ -61,11 +61,11 @@ def test_a_batch_that_is_too_large_is_split(tmp_path):
 def test_points_are_kept_until_the_database_is_mended(tmp_path, influxdb, fault, status):
     influxdb.query(fault)
     rig = drained(tmp_path, influxdb, GOOD)
-    assert f"status {status}" in rig.station.alarms.active()[0]
+    assert f"status {status}" in rig.station_alarms[0]
     influxdb.query("DROP DATABASE station")
     influxdb.query("CREATE DATABASE station")
     assert rig.drain()
-    assert (stored(influxdb), rig.station.alarms.active()) == (40, [])
+    assert (stored(influxdb), rig.station_alarms) == (40, [])
 
 
 def test_text_fields_stay_text(tmp_path, influxdb):
@@ -112,4 +112,4 @@ def test_a_batch_refused_whole_loses_only_its_bad_point(tmp_path, other_server, 
 )
 def test_any_other_answer_keeps_the_points(tmp_path, other_server, refusal):
     other_server.refusal = refusal
-    assert drained(tmp_path, other_server, ["bad", *GOOD]).station.outbox.backlog() == 41
+    assert drained(tmp_path, other_server, ["bad", *GOOD]).gateway.outbox.backlog() == 41

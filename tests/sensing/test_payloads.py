@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
+from edge_agent.daemon.subscriptions import disjoint
 from edge_agent.sensing.payloads import MAX_PAYLOAD_BYTES, MAX_RECORDS, Parser
 from edge_agent.sensing.settings import SensorSettings, presets
 from edge_agent.sensing.stamps import parse_stamp
-from edge_agent.sensing.topics import disjoint, matches
 from tests.sensing.devices import CASES, T
 
 SHANGHAI = ZoneInfo("Asia/Shanghai")
@@ -99,15 +99,6 @@ def test_the_repeated_hour_is_the_one_nearer_to_now(now):
     assert parse_stamp("2026-10-25T02:30:00", ZoneInfo("Europe/Paris"), now + 2) == now
 
 
-LEVELS = st.lists(st.sampled_from(["a", "b", "", "$SYS"]), min_size=1, max_size=4)
-
-
-@given(st.lists(st.sampled_from(["a", "b", "+", ""]), min_size=1, max_size=3), st.booleans(), LEVELS)
-def test_topic_filters_match_as_in_paho(pattern, open_ended, levels):
-    topic_filter, topic = "/".join(pattern + ["#"] * open_ended), "/".join(levels)
-    assert matches(topic_filter, topic) == topic_matches_sub(topic_filter, topic)
-
-
 FILTERS = st.builds(
     lambda levels, open_ended: "/".join(levels + ["#"] * open_ended) or "#",
     st.lists(st.sampled_from(["a", "b", "+"]), max_size=3),
@@ -119,5 +110,5 @@ FILTERS = st.builds(
 def test_disjoint_filters_match_each_wanted_topic_once(filters):
     merged = disjoint(filters)
     for topic in ("/".join(levels) for count in (1, 2, 3, 4) for levels in product("abc", repeat=count)):
-        wanted = any(matches(each, topic) for each in filters)
-        assert wanted <= sum(matches(each, topic) for each in merged) <= 1
+        wanted = any(topic_matches_sub(each, topic) for each in filters)
+        assert wanted <= sum(topic_matches_sub(each, topic) for each in merged) <= 1

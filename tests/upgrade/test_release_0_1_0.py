@@ -3,6 +3,12 @@
 import io
 import json
 import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +19,35 @@ from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 from edge_agent import cli
-from edge_agent.storage.store import read_history
+from edge_agent.config import load_config
+from edge_agent.storage.database import Database
+from edge_agent.storage.store import Store, read_history
 from edge_agent.supervision.decision import ControlState
-from tests.offline import Rig
 from training.cli import app
+from training.simulation.rig import Rig
 
 STEP_S = 900
+KILLED_AT_A_STATEMENT = """
+import itertools, os, signal, sqlite3
+connect, seen = sqlite3.connect, itertools.count()
+def watched(*arguments, **options):
+    connection = connect(*arguments, **options)
+    connection.set_trace_callback(lambda _: next(seen) == {} and os.kill(os.getpid(), signal.SIGKILL))
+    return connection
+sqlite3.connect = watched
+"""
+# The kernel refuses a write past the limit. Unless the signal for that is ignored, it also kills.
+FILE_SIZE_LIMITED = """
+import resource, signal
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, ({0}, {0}))
+signal.signal(signal.SIGXFSZ, signal.{1})
+"""
+OPEN_THE_STORE = """
+from pathlib import Path
+from edge_agent.storage.database import Database
+Database(Path("state")).megabytes()
+"""
 
 
 def unpack(name, folder):
@@ -34,11 +63,16 @@ def expected(tmp_path, monkeypatch):
 
 
 def upgraded(expected, influxdb=None):
-    hall, _, deck = (
-        Path("station.toml").read_text().partition("[zones.hall]")[2].partition("[[zones.hall.sensors]]")
-    )
-    extra = deck.replace('topic = "sensors/hall"', "")
-    return Rig(Path.cwd(), influxdb, expected["now"], STEP_S, timezone="UTC", zone=hall, extra=extra)
+    config = Path("station.toml")
+    if influxdb:
+        config.write_text(config.read_text().replace("http://127.0.0.1:1", influxdb.url))
+    return Rig(load_config(config), expected["now"])
+
+
+def next_report(rig):
+    rig.clock.advance(STEP_S)
+    assert rig.tick()
+    return rig.reports["hall"]
 
 
 def run(program, command):
@@ -58,22 +92,90 @@ def check_steps(expected):
 def check_store(expected):
     rig = upgraded(expected)
     check_steps(expected)
-    with rig.station.store.transaction() as sql:
-        readings = sql.execute("SELECT zone, time_us, CAST(content AS TEXT) FROM readings").fetchall()
+    with rig.gateway.store.transaction() as sql:
+        readings = sql.execute("SELECT place, time_us, CAST(content AS TEXT) FROM readings").fetchall()
         commands = sql.execute("SELECT content FROM commands ORDER BY sequence").fetchall()
     assert readings == list(map(tuple, expected["readings"]))
     assert [json.loads(content) for (content,) in commands] == expected["commands"]
-    assert rig.station.store.fact("epoch") == expected["commands"][-1]["epoch"]
-    assert rig.drops == expected["drops"]
+    assert rig.gateway.store.fact("epoch") == expected["commands"][-1]["epoch"]
+    assert rig.gateway.intake.drops["hall"] == expected["drops"]
+    assert rig.gateway.outbox.backlog() == sum(expected["outbox"].values())
+    assert rig.gateway.store.state("hall").issued_at == expected["control"]["command"]["time"]
+    rig.close()
 
 
 def test_the_store_keeps_its_steps_readings_commands_and_counts(expected):
     check_store(expected)
 
 
+def migrate_in_a_child(preparation):
+    return subprocess.run(
+        [sys.executable, "-Bc", preparation + OPEN_THE_STORE], capture_output=True, text=True
+    )
+
+
+def stored_format():
+    with closing(sqlite3.connect("file:state/store.sqlite3?mode=ro", uri=True)) as sql:
+        return sql.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_a_migration_that_is_killed_again_and_again_loses_nothing(expected):
+    for statement in count(4, 3):
+        child = migrate_in_a_child(KILLED_AT_A_STATEMENT.format(statement))
+        check_steps(expected)
+        if stored_format() != 1:
+            break
+        assert child.returncode == -signal.SIGKILL, child.stderr
+    assert statement > 20
+    check_store(expected)
+
+
+@pytest.mark.parametrize("action", ["SIG_IGN", "SIG_DFL"], ids=["the disk fills", "killed while it commits"])
+def test_a_migration_that_cannot_be_written_changes_nothing(expected, action):
+    with closing(sqlite3.connect("file:state/store.sqlite3?mode=ro", uri=True)) as reader:
+        reader.execute("SELECT * FROM facts").fetchall()  # the log's index is now made, and stays
+        child = migrate_in_a_child(FILE_SIZE_LIMITED.format(16_000, action))
+    if action == "SIG_IGN":
+        assert "is unchanged; free some space" in child.stderr
+    else:
+        assert child.returncode == -signal.SIGXFSZ
+    assert stored_format() == 1
+    check_store(expected)
+
+
+def test_a_migrated_store_has_the_tables_of_a_new_one(expected, tmp_path):
+    query = """SELECT tables.name, columns.name, columns.type, columns.pk
+        FROM sqlite_schema AS tables LEFT JOIN pragma_table_info(tables.name) AS columns"""
+
+    def columns(folder):
+        with closing(Database(folder)) as database, database.transaction() as sql:
+            return sorted(sql.execute(query), key=lambda row: row[0])
+
+    assert columns(Path("state")) == columns(tmp_path)
+
+
+def test_a_reader_that_stays_open_follows_the_migration(expected):
+    with closing(Database(Path("state"), read_only=True)) as reader:
+        steps = Store(reader).steps
+        before = steps.times("hall")
+        next_report(upgraded(expected))
+        assert steps.times("hall").tolist() == [*before, before[-1] + STEP_S]
+        assert steps.get("hall", int(before[-1]) + STEP_S).keys() == steps.get("hall", int(before[0])).keys()
+
+
+@pytest.mark.parametrize(("ahead_s", "too_old"), [(0, 1), (10**8, 0)])
+def test_pruned_steps_stay_closed_unless_they_were_pruned_under_a_future_date(expected, ahead_s, too_old):
+    with closing(sqlite3.connect("state/store.sqlite3")) as sql, sql:
+        sql.execute("UPDATE facts SET value = value + ? WHERE name = 'pruned:hall'", [ahead_s])
+    rig = upgraded(expected)
+    rig.deliver("sensors/hall", {"temperature": 24, "time": expected["now"] - 86_400})
+    status = next_report(rig).status
+    assert (status.drops.get("too_old", 0), status.data_age_s["temperature"]) == (too_old, 0)
+
+
 def test_the_optimiser_keeps_its_memory(expected):
     saved = expected["control"]
-    control = ControlState.model_validate_json(upgraded(expected).station.store.state("hall")[1])
+    control = ControlState.model_validate_json(upgraded(expected).gateway.store.state("hall")[1])
     assert list(control.memory.ventilation) == saved["memory"]["ventilation"]
     assert control.memory.account.debt_kh == saved["memory"]["account"]["debt_kh"]
     assert (control.command.time, control.spent_changes) == (saved["command"]["time"], saved["spent_changes"])
@@ -82,8 +184,8 @@ def test_the_optimiser_keeps_its_memory(expected):
 def test_the_daemon_goes_on_with_the_optimiser_and_the_same_forecasts(expected, caplog):
     rig = upgraded(expected)
     assert not caplog.records
-    rig.send({"total": 1_085}, "gate")
-    report = rig.step()
+    rig.deliver("gate", {"total": 1_085})
+    report = next_report(rig)
     plan, before = json.loads(report.plan), expected["next_plan"]
     assert (plan["planner"], plan["model"], report.status.alarms) == ("optimiser", before["model"], [])
     assert plan["forecasts"].keys() == before["forecasts"].keys()
@@ -92,7 +194,8 @@ def test_the_daemon_goes_on_with_the_optimiser_and_the_same_forecasts(expected, 
     [command] = rig.commands
     assert command["setpoints"]
     assert command["sequence"] == expected["commands"][-1]["sequence"] + 1
-    assert sum(rig.stored("passengers", zone="deck")) == pytest.approx(85)  # the running total went on
+    entries = read_history(Path("state"), "deck", STEP_S)["passengers"]
+    assert np.nansum(entries) == pytest.approx(85)  # the running total went on
 
 
 def test_the_waiting_points_reach_influxdb(expected, influxdb):
@@ -109,10 +212,10 @@ def test_the_waiting_points_reach_influxdb(expected, influxdb):
 def test_a_rollback_serves_the_earlier_bundle_and_its_zone_model(expected):
     rig = upgraded(expected)
     assert "by-hand" in run(cli.app, "rollback --config station.toml")
-    status = rig.step().status
+    status = next_report(rig).status
     assert (status.model, status.planner) == (expected["versions"][0], "optimiser")
     assert "the baseline" in run(cli.app, "rollback --config station.toml")
-    assert rig.step().status.model is None
+    assert next_report(rig).status.model is None
 
 
 def test_training_reads_the_store_untouched_and_replays_the_same_forecasts(expected):

@@ -1,4 +1,8 @@
-"""The real daemon on a clock that a simulation advances, and the devices' side of its broker."""
+"""The real daemon on a clock that a simulation advances, and the devices' side of its broker.
+
+Each call waits until the daemon has done what it asks, so a slow machine changes no result. The rig does
+the same without a broker or threads, and is quicker.
+"""
 
 import json
 import logging
@@ -11,59 +15,51 @@ from itertools import count
 from edge_agent.config import Config
 from edge_agent.core.errors import UserError
 from edge_agent.core.times import iso
-from edge_agent.daemon.clock import Clock
-from edge_agent.daemon.cycles import LONGEST_DELAY_S
+from edge_agent.daemon.cycles import MAX_DELAY_S
+from edge_agent.daemon.places import places_of
 from edge_agent.daemon.service import Daemon
 from edge_agent.links.mqtt import Connection
 from edge_agent.messages import status_topic, zone_topic
 from edge_agent.storage.database import Database
 from edge_agent.storage.store import Store
+from training.simulation.rig import POLL_S, HandClock
 
-POLL_S = 0.002
 PATIENCE_S = 120  # real seconds
 READINGS_A_MESSAGE = 100
-
-
-class LockstepClock(Clock):
-    """Stands still until it is set, so a slow machine changes no result."""
-
-    def __init__(self, time: float) -> None:
-        self.time = time
-
-    def now(self) -> float:
-        return self.time
-
-    def monotonic(self) -> float:
-        return self.time
-
-    def real_seconds(self, seconds: float) -> float:
-        return POLL_S
-
-    def last_sync(self) -> float | None:
-        return None
 
 
 class Lockstep:
     """Sensors and controllers in one. `received` has the last payload on each of the daemon's topics."""
 
-    def __init__(self, config: Config, clock: LockstepClock, link: Connection, store: Store) -> None:
-        self._config, self._clock, self._link, self._store = config, clock, link, store
+    def __init__(self, config: Config, clock: HandClock, link: Connection, store: Store) -> None:
+        self._config, self._link, self._store = config, link, store
         self._step_s = config.station.step_seconds
+        self._places = {place.name: place for place in places_of(config)}
+        self.clock = clock
         self.received: dict[str, bytes] = {}
 
-    def report(self, zone: str, end: int, readings: Sequence[Mapping[str, float]]) -> None:
-        """Publish one reading for each of the steps up to `end`, and wait until the daemon has them."""
-        self._clock.time = end - 1
-        start = end - len(readings) * self._step_s
-        stamped = [{"time": iso(time), **each} for time, each in zip(count(start, self._step_s), readings)]
-        topic = self._config.zones[zone].sensors[0].topic
-        for first in range(0, len(stamped), READINGS_A_MESSAGE):
-            self._link.publish(topic, json.dumps(stamped[first : first + READINGS_A_MESSAGE]).encode(), qos=1)
-        self.wait(lambda: self._store.open_steps(zone, end, 1) == [end - self._step_s], "store a reading")
+    def report(self, place: str, end: int, readings: Sequence[Mapping[str, float]]) -> None:
+        """Send one reading for each of the steps up to `end`. An empty one stands for a step without."""
+        self.clock.advance_to(end - 1)
+        times = count(end - len(readings) * self._step_s, self._step_s)
+        self.send(
+            place, [{"time": time, **each} for time, each in zip(times, readings, strict=False) if each]
+        )
+
+    def send(self, place: str, readings: Sequence[Mapping[str, float]]) -> None:
+        """Publish to the place's first sensor entry, and wait until the daemon has stored the last one."""
+        topic = self._places[place].sensors[0].topic
+        for first in range(0, len(readings), READINGS_A_MESSAGE):
+            self._link.publish(
+                topic, json.dumps(readings[first : first + READINGS_A_MESSAGE]).encode(), qos=1
+            )
+        if readings:
+            newest = readings[-1].get("time", self.clock.now())
+            self.wait(lambda: self._store.readings.newest_time(place) >= newest, "store a reading")
 
     def cycle(self, boundary: int) -> None:
         """Let the clock pass a boundary, and wait for all that its cycles publish."""
-        self._clock.time = boundary + LONGEST_DELAY_S
+        self.clock.advance_to(boundary + MAX_DELAY_S)
         name, issued = self._config.station.name, f'"issued_at":"{iso(boundary)}"'.encode()
         # A zone's plan follows its command, and the status ends the round.
         topics = [status_topic(name), *(zone_topic(name, zone, "plan") for zone in self._config.zones)]
@@ -83,7 +79,7 @@ class Lockstep:
 def daemon_in_lockstep(config: Config, boundary: int) -> Iterator[Lockstep]:
     """Start the daemon in the step that ends at `boundary`, and stop it on leaving."""
     step_s = config.station.step_seconds
-    clock = LockstepClock(boundary - step_s + LONGEST_DELAY_S)
+    clock = HandClock(boundary - step_s + MAX_DELAY_S)
     with ExitStack() as stack:
         link = stack.enter_context(closing(Connection(config.mqtt, [f"stations/{config.station.name}/#"])))
         link.wait_until(lambda: link.subscribed)

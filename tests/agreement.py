@@ -1,67 +1,28 @@
-"""The whole daemon on a hand-driven clock, between real servers, and its agreement with replay."""
+"""How closely the whole daemon, between real servers, agrees with replay."""
 
+import json
 import math
-import sqlite3
-import threading
-from contextlib import closing, contextmanager
 
 import pandas as pd
 
 from edge_agent.config import load_config
 from edge_agent.core.times import iso
-from edge_agent.daemon.service import Daemon
 from edge_agent.forecasting.forecast import QUANTILES
 from edge_agent.forecasting.models.bundle import load_bundle
-from tests.daemons import PLAN, Peer, write_config
-from tests.offline import HandClock
+from tests.daemons import PLAN, write_config
 from tests.servers import wait_for
 from training.evaluation.replay import replay
+from training.simulation.lockstep import daemon_in_lockstep
 
 KEY = ["issued_at", "time", "channel"]
 
 
-class Lockstep:
-    def __init__(self, config, peer, clock):
-        self.peer, self.clock = peer, clock
-        self._store, self._sent = config.station.state_dir / "store.sqlite3", 0
-
-    def send(self, readings):
-        """Publish to the hall, and wait until all are stored."""
-        for reading in readings:
-            self.peer.publish("sensors/hall", reading, wait=False)
-        self._sent += len(readings)
-        with closing(sqlite3.connect(self._store)) as sql:
-            wait_for(lambda: sql.execute("SELECT count(*) FROM readings").fetchone()[0] >= self._sent)
-
-    def plan(self):
-        """Wait for the plan of the step that the clock is in."""
-        issued_at = iso(self.clock.now() // 300 * 300)
-        return wait_for(
-            lambda: next((p for p in self.peer.seen[PLAN][-1:] if p["issued_at"] == issued_at), None)
-        )
-
-
-@contextmanager
-def lockstep(config_path, broker, now):
-    config, clock = load_config(config_path), HandClock(now)
-    daemon = Daemon(config, clock)
-    thread = threading.Thread(target=daemon.run)
-    with Peer(broker) as peer:
-        thread.start()
-        try:
-            wait_for(lambda: peer.seen[PLAN])
-            yield Lockstep(config, peer, clock)
-        finally:
-            daemon.stop()
-            thread.join()
-
-
 def readings_of(window):
-    rows = (
+    """One for each step, without the channels that it lacks."""
+    return [
         {name: values[index] for name, values in window.series.items() if not math.isnan(values[index])}
         for index in range(window.steps)
-    )
-    return [row | {"time": time} for row, time in zip(rows, window.times.tolist(), strict=True) if row]
+    ]
 
 
 def served_beside_replay(folder, broker, influxdb, bundle, history, start):
@@ -71,12 +32,12 @@ def served_beside_replay(folder, broker, influxdb, bundle, history, start):
     timezone, zone = loaded.manifest.timezone, f'bundle = "{bundle}"'
     config = write_config(folder, broker, influxdb, step_s=300, timezone=timezone, zone=zone)
     plans, sent_until = [], history.start
-    with lockstep(config, broker, start - 290) as run:
+    with daemon_in_lockstep(load_config(config), start) as daemon:
         for issued_at in range(start, history.end + 1, 300):
-            run.send(readings_of(history.between(sent_until, issued_at)))
+            daemon.report("hall", issued_at, readings_of(history.between(sent_until, issued_at)))
             sent_until = issued_at
-            run.clock.advance(300)
-            plans.append(run.plan())
+            daemon.cycle(issued_at)
+            plans.append(json.loads(daemon.received[PLAN]))
         newest = f"SELECT * FROM setpoint WHERE time = {history.end + 23 * 300}s"
         wait_for(lambda: influxdb.query(newest))
     expected = replay(loaded, history, start)
