@@ -26,7 +26,16 @@ CHANNELS = {
     "cooling_setpoint": Channel("°C", 0, 50),
     "ventilation": Channel("", 0, 1),
     "power_kw": Channel("kW", 0, 50_000),
+    "plant_kw": Channel("kW", 0, 50_000),  # the plant's sub-meter, where `power_kw` has other loads too
+    "fuel_kw": Channel("kW", 0, 50_000),  # gas or district heat, as it is billed
+    "supply_setpoint": Channel("°C", 0, 60),
+    "chilled_water_setpoint": Channel("°C", -10, 30),
+    "supply_temperature": Channel("°C", -30, 70),
+    "supply_air": Channel("", 0, 1.5),  # both are shares of the air handler's full flow
+    "outdoor_air": Channel("", 0, 1.5),
+    "irradiance": Channel("W/m²", -20, 1_600),  # a pyranometer reads a little under zero at night
 }
+METERS = ("power_kw", "plant_kw", "fuel_kw")
 AIR = ("temperature", "humidity", "co2", "pm25", "pm10")
 OUTDOOR = ("outdoor_temperature", "outdoor_humidity", "outdoor_pm25")
 READ_BACK = ("heating_setpoint", "cooling_setpoint", "ventilation")

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from statistics import median_low
 from typing import NamedTuple
 
-from edge_agent.core.channels import CHANNELS
+from edge_agent.core.channels import CHANNELS, METERS
 from edge_agent.sensing.steps import ADDED_OVER_SOURCES, Share
 
 SUMMED_OVER_SOURCES = frozenset({"passengers", *ADDED_OVER_SOURCES})
@@ -137,7 +137,7 @@ def with_silent_parts(
 
 def _with_estimate(shares: list[Share], channel: str, parts: list[Part], silent: list[Part]) -> list[Share]:
     usual, missing = (sum(part.cadence.level for part in each) for each in (parts, silent))
-    if channel == "power_kw" or usual - missing < MIN_HEARD_SHARE * usual:
+    if channel in METERS or usual - missing < MIN_HEARD_SHARE * usual:
         return [share for share in shares if share.channel != channel]
     if not missing:
         return shares

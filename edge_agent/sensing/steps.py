@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
 
-from edge_agent.core.channels import CHANNELS
+from edge_agent.core.channels import CHANNELS, METERS
 
-ADDED_OVER_SOURCES = ("occupancy", "power_kw")  # each source sees a part of the zone
+ADDED_OVER_SOURCES = ("occupancy", *METERS)  # each source sees a part of the zone
 # How far sensors in one hall may plausibly differ: an amount, and a share of the level.
 _TOLERANCE = {"temperature": (5, 0), "humidity": (20, 0), "co2": (400, 0.5), "pm25": (50, 1), "pm10": (80, 1)}
 _CO2_AGREEMENT = (200, 0.2)  # the errors of two good sensors, in the same terms

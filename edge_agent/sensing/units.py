@@ -15,6 +15,7 @@ _CONVERSIONS: dict[str, dict[str, tuple[float, float]]] = {
     "µg/m³": {"ug/m3": _SAME, "mg/m3": (1e3, 0.0), "kg/m3": (1e9, 0.0)},
     "": {"fraction": _SAME, "%": (0.01, 0.0), "percent": (0.01, 0.0)},
     "kW": {"kw": _SAME, "w": (0.001, 0.0)},
+    "W/m²": {"w/m2": _SAME, "kw/m2": (1e3, 0.0)},
     "entries": {"entries": _SAME, "count": _SAME},
     "people": {"people": _SAME, "count": _SAME},
 }

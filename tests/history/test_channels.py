@@ -2,6 +2,7 @@
 
 import pytest
 
+from edge_agent.core.channels import CHANNELS
 from edge_agent.core.errors import HistoryError
 from tests.history.samples import read, refusal, rows, saved, values
 from training.history.load import load_history
@@ -18,6 +19,8 @@ NAMES = {
     "occupancy": "occupant_count|候车人数",
     "cooling_setpoint": "Cooling Set Point|cool_temp_sp|制冷设定温度",
     "power_kw": "power_kw|HVAC power (W)",
+    "plant_kw": "plant_kw|Plant kW",
+    "irradiance": "irradiance|Irradiance (W/m²)",
     None: "supply_air_temperature|送风温度|temp_setpoint|Dew point temp|HumidityRatio|Humidity (g/kg)|"
     "CO2 CATEGORY|outdoor_co2|temperature_count|temperature_p50|Max temp|passengers_out|出站人数|"
     "power|CO|eCO2|PM1.0",
@@ -135,3 +138,7 @@ def test_files_of_different_zones_are_refused(tmp_path):
     with pytest.raises(HistoryError, match="files of one zone"):
         load_history(paths)
     assert values(load_history(paths, zone="hall").window) == {"temperature": [20]}
+
+
+def test_every_channel_is_known_by_its_own_name():
+    assert [meaning_of(name).channel for name in CHANNELS] == list(CHANNELS)

@@ -44,12 +44,12 @@ def test_a_channel_can_be_added_and_taken_away_without_a_migration(tmp_path, mon
     rig = Rig(tmp_path)
     rig.step({"temperature": 20})
     with monkeypatch.context() as patch:
-        patch.setitem(CHANNELS, "supply_temperature", Channel("°C", 0, 60))
-        store_reading(rig, {"temperature": 21, "supply_temperature": 14})
+        patch.setitem(CHANNELS, "floor_temperature", Channel("°C", 0, 60))
+        store_reading(rig, {"temperature": 21, "floor_temperature": 14})
         rig.step()
         # This one's step is closed only after the channel has gone.
-        store_reading(rig, {"temperature": 22, "supply_temperature": 15})
-        supply = read_history(tmp_path / "state", "hall", 300)["supply_temperature"]
+        store_reading(rig, {"temperature": 22, "floor_temperature": 15})
+        supply = read_history(tmp_path / "state", "hall", 300)["floor_temperature"]
         np.testing.assert_array_equal(supply, [np.nan, 14])
     rig.restart()
     rig.step()

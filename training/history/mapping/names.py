@@ -54,6 +54,9 @@ _OTHER = re.compile(
     "|unit|units|id|presence|exits?|factor|reactive|forecast|predicted|p10|p50|p90|fan|mode|plug|lighting"
 )
 _SETPOINT = {"setpoint", "sp", "stpt", "target"}
+# A plant has many points like these, so only the channel's own name says which one is meant.
+_BY_NAME_ONLY = {"plant_kw", "fuel_kw", "supply_setpoint", "chilled_water_setpoint", "supply_temperature"}
+_BY_NAME_ONLY |= {"supply_air", "outdoor_air", "irradiance"}
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,8 @@ def unit_in(name: str, channel: str) -> str:
 
 
 def meaning_of(name: str) -> Meaning | None:
+    if (exact := "_".join(re.split(r"[(\[]", plain(name).lower())[0].split())) in _BY_NAME_ONLY:
+        return Meaning(exact, unit_in(name, exact), frozenset(), weak=False)
     words = set(words_of(name))
     channel = _channel(words, name)
     if channel is None or any(_OTHER.fullmatch(word) for word in words - _unit_words(name, channel)):

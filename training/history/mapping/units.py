@@ -29,6 +29,7 @@ _SPELLINGS = {
     "count": "people|persons?|pax|entries|counts?|人|人次",
     "kW": "kw|千瓦",
     "W": "w|watts?|瓦",
+    "W/m²": "w/m[2?]|瓦/平方米",
 }
 
 
@@ -87,7 +88,7 @@ def suspected_unit(channel: str, values: Floats) -> str | None:
         return "mg/m3"
     if channel == "co2" and 0.025 < usual < 2:
         return "%"
-    if channel == "ventilation" and high > 1.5:
+    if unit == "" and high > 1.5:
         return "%"
     rises = np.diff(values[np.isfinite(values)] if unit == "entries" else [])
     if len(rises) > 50 and np.count_nonzero(rises) > len(rises) / 4:
