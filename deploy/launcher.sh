@@ -20,6 +20,7 @@ fi
 secret() { [ ! -e "/etc/station-edge/secrets/$1" ] || tr -d '\r' <"/etc/station-edge/secrets/$1"; }
 EDGE_MQTT_PASSWORD=${EDGE_MQTT_PASSWORD:-$(secret mqtt-password)}
 EDGE_INFLUXDB_TOKEN=${EDGE_INFLUXDB_TOKEN:-$(secret influxdb-token)}
-export EDGE_MQTT_PASSWORD EDGE_INFLUXDB_TOKEN HOME=/var/lib/station-edge
+EDGE_WEATHER_API_KEY=${EDGE_WEATHER_API_KEY:-$(secret weather-api-key)}
+export EDGE_MQTT_PASSWORD EDGE_INFLUXDB_TOKEN EDGE_WEATHER_API_KEY HOME=/var/lib/station-edge
 umask 027
 exec setpriv --reuid station-edge --regid station-edge --init-groups --no-new-privs "$program" "$@"

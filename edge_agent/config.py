@@ -10,7 +10,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
+from edge_agent.control.outlook_settings import WeatherSettings
 from edge_agent.control.settings import ControlSettings
+from edge_agent.control.tariff_settings import Tariff
 from edge_agent.core.errors import ConfigError
 from edge_agent.core.schema import LocalPath, Strict, explain
 from edge_agent.sensing.settings import InhibitSettings, SensorSettings
@@ -134,6 +136,7 @@ class Config(Strict):
     station: StationConfig
     mqtt: MqttConfig
     influxdb: InfluxConfig | None = None
+    weather: WeatherSettings = Field(default_factory=WeatherSettings)
     zones: Annotated[dict[Name, ZoneConfig], Field(min_length=1, max_length=MAX_ZONES)]
 
     @model_validator(mode="after")
@@ -153,9 +156,19 @@ class Config(Strict):
         return f"{self.station.name}/{zone}"
 
     @property
+    def tariffs(self) -> list[Tariff]:
+        return [zone.tariff for zone in self.zones.values()]
+
+    @property
+    def feed_topics(self) -> list[str]:
+        feeds = [self.weather, *(tariff.day_ahead for tariff in self.tariffs)]
+        return list(dict.fromkeys(feed.topic for feed in feeds if feed and feed.topic))
+
+    @property
     def topics(self) -> list[str]:
         contacts = [contact.topic for zone in self.zones.values() for contact in zone.inhibit]
-        return contacts + [sensor.topic for zone in self.zones.values() for sensor in zone.sensors]
+        sensors = [sensor.topic for zone in self.zones.values() for sensor in zone.sensors]
+        return contacts + sensors + self.feed_topics
 
 
 def load_config(path: Path) -> Config:

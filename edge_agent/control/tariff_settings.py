@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
+from edge_agent.control.outlook_settings import DayAheadSettings
 from edge_agent.control.spans import MonthDay, Spans, in_season
 from edge_agent.control.urdb import with_urdb
 from edge_agent.core.schema import Strict, beside_file
@@ -110,6 +111,7 @@ class Tariff(Strict):
     billing_dates: tuple[Date, ...] = ()
     holidays: frozenset[Date] | None = None  # the supplier's own, in place of the country's
     fuel_per_kwh: float | None = Field(None, ge=0, le=1e7)
+    day_ahead: DayAheadSettings | None = None  # where its prices are known, they replace those above
     left_out: tuple[str, ...] = ()  # an imported tariff's charges that do not depend on the plan
 
     @model_validator(mode="before")
@@ -133,7 +135,7 @@ class Tariff(Strict):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         # The default price is in no currency, so it cannot be weighed against real ones.
-        priced = self.periods or self.demand or self.fuel_per_kwh is not None
+        priced = self.periods or self.demand or self.day_ahead or self.fuel_per_kwh is not None
         if priced and "per_kwh" not in self.model_fields_set:
             raise ValueError("per_kwh is missing; give the price at the times that nothing else covers")
         if self.billing_dates and self.billing_day != 1:

@@ -11,6 +11,7 @@ from edge_agent.core.alarms import AlarmKind
 from edge_agent.daemon.alarms import STATION, AlarmBoard
 from edge_agent.daemon.clock import Clock, ClockWatch
 from edge_agent.daemon.housekeeping import Housekeeping
+from edge_agent.daemon.outlooks import Outlooks
 from edge_agent.daemon.places import Report, Runner
 
 MAX_DELAY_S = 5
@@ -27,9 +28,10 @@ class Cycles:
         clock_watch: ClockWatch,
         alarms: AlarmBoard,
         housekeeping: Housekeeping,
+        outlooks: Outlooks,
     ) -> None:
         self._runners, self._step_s, self._alarms, self._housekeeping = runners, step_s, alarms, housekeeping
-        self._clock, self._clock_watch = clock, clock_watch
+        self._clock, self._clock_watch, self._outlooks = clock, clock_watch, outlooks
         self._delay_s = min(MAX_DELAY_S, step_s / 4)  # for readings still on their way
         self._last = max(runner.issued_at for runner in runners)
         self._jumps = 0
@@ -54,6 +56,7 @@ class Cycles:
             return False
         self._last = boundary
         self._housekeeping.measure()
+        self._outlooks.refresh(clock.now())
         for runner in self._runners:
             if self.stop.is_set():
                 return False

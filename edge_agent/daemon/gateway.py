@@ -21,6 +21,7 @@ from edge_agent.daemon.history import History
 from edge_agent.daemon.housekeeping import Housekeeping, StoreGuard
 from edge_agent.daemon.ingest import Ingest
 from edge_agent.daemon.interlocks import Inhibits, Interlocks
+from edge_agent.daemon.outlooks import Outlooks
 from edge_agent.daemon.places import Runner, places_of
 from edge_agent.daemon.publisher import Publisher
 from edge_agent.daemon.recorder import Recorder
@@ -31,6 +32,7 @@ from edge_agent.messages import status_topic, zone_topic
 from edge_agent.sensing.intake import Intake
 from edge_agent.storage.database import Database
 from edge_agent.storage.outbox import Outbox
+from edge_agent.storage.outlooks import OutlookStore
 from edge_agent.storage.store import Store
 
 if TYPE_CHECKING:
@@ -57,8 +59,17 @@ class Gateway:
 
         self.intake = Intake({place.name: place.sensors for place in self._places}, station.timezone, step_s)
         self.inhibits = Inhibits({place.name: place.inhibit for place in self._places})
+        self.outlooks = Outlooks(config, OutlookStore(self.store.database), self.guard, self.alarms)
         self.ingest = Ingest(
-            self.intake, self.inhibits, self._own_topics(), step_s, clock, self.store, self.guard, self.drops
+            self.intake,
+            self.inhibits,
+            self.outlooks,
+            self._own_topics(),
+            step_s,
+            clock,
+            self.store,
+            self.guard,
+            self.drops,
         )
         self._resume()
 
@@ -66,7 +77,9 @@ class Gateway:
         interlocks = Interlocks(self.inhibits, clock, clock_watch, self.guard, self.uplink)
         recorder = Recorder(station.name, self.store, self.outbox, self.guard, self.alarms, housekeeping)
         self.runners = self._runners(interlocks, recorder)
-        self.cycles = Cycles(self.runners, step_s, clock, clock_watch, self.alarms, housekeeping)
+        self.cycles = Cycles(
+            self.runners, step_s, clock, clock_watch, self.alarms, housekeeping, self.outlooks
+        )
         commanders = self._commanders(interlocks, clock_watch)
         self.publisher = Publisher(
             station, self.runners, commanders, self.uplink, clock, self.alarms, housekeeping

@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 from edge_agent.daemon.clock import Clock
 from edge_agent.daemon.housekeeping import StoreGuard
 from edge_agent.daemon.interlocks import Inhibits
+from edge_agent.daemon.outlooks import Outlooks
 from edge_agent.links.mqtt import Message
 from edge_agent.sensing.intake import Batch, Intake
 from edge_agent.storage.store import Store
@@ -26,6 +27,7 @@ class Ingest:
         self,
         intake: Intake,
         inhibits: Inhibits,
+        outlooks: Outlooks,
         own_topics: Collection[str],
         step_s: int,
         clock: Clock,
@@ -35,6 +37,7 @@ class Ingest:
     ) -> None:
         self._intake, self._inhibits, self._own_topics = intake, inhibits, frozenset(own_topics)
         self._clock, self._store, self._guard, self._drops = clock, store, guard, station_drops
+        self._outlooks = outlooks
         self._examples_every_s = min(EXAMPLES_EVERY_S, step_s)
         self._unacknowledged: list[int] = []
         self._retry_at = self._examples_at = -float("inf")
@@ -55,6 +58,7 @@ class Ingest:
 
     def take(self, messages: Sequence[Message]) -> None:
         now, intake, contacts = self._clock.now(), self._intake, self._inhibits.by_topic
+        feeds = self._outlooks.by_topic
         full = len(intake.batch.rows) > MAX_UNSTORED
         for topic, payload, retained, redelivered, message_id, qos in messages:
             if qos:
@@ -64,6 +68,8 @@ class Ingest:
                 if topic in contacts:
                     current = retained or not queued
                     self._inhibits.accept(topic, payload, self._clock.monotonic(), current)
+                if topic in feeds:
+                    self._outlooks.accept(topic, payload, now)
                 if topic in self._own_topics:
                     if self.awaited_marker and self.awaited_marker in payload and not retained:
                         self.awaited_marker = None
@@ -80,9 +86,10 @@ class Ingest:
         batch, monotonic = self._intake.batch, self._clock.monotonic()
         if monotonic < self._retry_at:
             return []
-        if batch.rows or batch.totals or batch.sources:
+        if batch.rows or batch.totals or batch.sources or self._outlooks.unsaved:
             self._retry_at = monotonic + RETRY_S
             with self._guard.attempt():
+                self._outlooks.save()
                 self._store.readings.add(batch)
                 self._retry_at = monotonic
             if self._retry_at > monotonic:

@@ -1,8 +1,9 @@
-"""The daemon: the gateway's parts, with a socket and three threads.
+"""The daemon: the gateway's parts, with a socket and threads.
 
 The main thread owns the broker's socket. It stores what arrives and does all the publishing, so an inhibit
 releases the plant at once and no reading waits for a cycle. The cycles run on a second thread, and hand
 their reports over through a queue. A third drains the outbox, so a slow InfluxDB delays nothing.
+If the weather is fetched, a fourth does that.
 """
 
 import logging
@@ -32,7 +33,8 @@ log = logging.getLogger(__name__)
 class Daemon:
     def __init__(self, config: Config, clock: Clock | None = None) -> None:
         self._lock = state_folder.claim(config.station.state_dir)
-        self._gateway = gateway = Gateway(config, clock or Clock())
+        self._clock = clock or Clock()
+        self._gateway = gateway = Gateway(config, self._clock)
         self._cycles, self._publisher = gateway.cycles, gateway.publisher
         topics = [*config.topics, status_topic(config.station.name)]
         session_name = f"{client_id(config)} at {config.mqtt.url}"
@@ -75,6 +77,8 @@ class Daemon:
         while self._session.catching_up and time.monotonic() < deadline and not self._stopping:
             self._turn(0.1)
         self._spawn("cycles", lambda: self._cycles.run(self._post, lambda: self._post(None)))
+        if (outlooks := self._gateway.outlooks).fetches:
+            self._spawn("weather", lambda: outlooks.fetch_until(self._cycles.stop, self._clock))
         if drain := self._gateway.new_drain():
             self._spawn("drain", lambda: drain.run(self._outbox_filled, self._stop_drain))
 

@@ -19,9 +19,9 @@ class Watched(Generic[T]):
 
     def refresh(self) -> bool:
         """Whether there is a new value."""
-        if self._path is None or (signature := _signature(self._path)) == self._signature:
+        if self._path is None or (seen := signature(self._path)) == self._signature:
             return False
-        self._signature, self.missing = signature, not signature
+        self._signature, self.missing = seen, not seen
         if self.missing:
             self.value = None  # taken away on purpose, as by a rollback to the baseline
         try:
@@ -31,7 +31,8 @@ class Watched(Generic[T]):
         return self.problem is None
 
 
-def _signature(path: Path) -> list[tuple[int, int, int]]:
+def signature(path: Path) -> list[tuple[int, int, int]]:
+    """Differs once a file or a folder's files have changed. It is empty if there is none."""
     try:
         stats = [file.stat() for file in (path, *(sorted(path.iterdir()) if path.is_dir() else ()))]
     except OSError:

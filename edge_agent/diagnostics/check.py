@@ -1,6 +1,7 @@
 """`edge-agent check`: everything the daemon needs, tried without disturbing one that runs."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
@@ -11,6 +12,7 @@ from edge_agent.config import Config, InfluxConfig
 from edge_agent.core.calendar import Calendar, country_calendar
 from edge_agent.core.errors import ConfigError, UserError
 from edge_agent.cycle import Zone, load_zone, made_elsewhere
+from edge_agent.diagnostics.feeds import Trial, coverage, feed_trials
 from edge_agent.forecasting.passengers.expected import read_expected
 from edge_agent.links.influx import Influx
 from edge_agent.links.mqtt import BrokerError, Connection
@@ -41,6 +43,10 @@ def findings(config: Config) -> Iterator[Finding]:
         if path := settings.expected_passengers:
             yield _tried(f"zone {name}: expected passengers", partial(_expected, path, calendar, name))
     yield _tried("broker", partial(_broker, config))
+    for subject, attempt in feed_trials(config):
+        yield _tried_feed(subject, attempt)
+    for left_out in dict.fromkeys(tariff.left_out for tariff in config.tariffs if tariff.left_out):
+        yield Finding("note", "tariff", f"the imported rate is priced without {', '.join(left_out)}")
     if config.influxdb:
         yield _tried("InfluxDB", partial(_influx, config.influxdb))
 
@@ -50,6 +56,15 @@ def _tried(subject: str, attempt: Callable[[], str]) -> Finding:
         return Finding("ok", subject, attempt())
     except (UserError, OSError) as error:
         return Finding("FAIL", subject, str(error))
+
+
+def _tried_feed(subject: str, attempt: Trial) -> Finding:
+    try:
+        if outlook := attempt():
+            return Finding("ok", subject, coverage(outlook, time.time()))
+    except UserError as error:
+        return Finding("FAIL", subject, str(error))
+    return Finding("note", subject, "no message is retained; publish with retain, so that it can be tried")
 
 
 def _config(config: Config) -> str:

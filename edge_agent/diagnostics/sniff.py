@@ -45,6 +45,7 @@ class Sniffer:
     def __init__(self, config: Config) -> None:
         self._timezone = ZoneInfo(config.station.timezone)
         self._own = f"stations/{config.station.name}/"
+        self._feed_topics = config.feed_topics
         self._zone = next(iter(config.zones))
         self._sensors = [
             (name, sensor.topic, Parser(sensor, self._timezone))
@@ -62,7 +63,8 @@ class Sniffer:
             return
         shown = payload[:SHOWN_BYTES].decode(errors="replace")
         yield f"# {topic!r}{' (retained)' * retained}: {shown!r}{' ...' * (len(payload) > SHOWN_BYTES)}"
-        understood = False
+        if understood := topic in self._feed_topics:
+            yield "#   a weather or price feed; `edge-agent check` tries it"
         for zone, topic_filter, parser in self._sensors:
             if topic_matches_sub(topic_filter, topic):
                 self._unheard.discard(topic_filter)
