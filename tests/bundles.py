@@ -29,14 +29,15 @@ def small_bundle(step_s=300, method="cascade"):
     """
     files = sorted(path for pattern in SOURCES for path in ROOT.glob(pattern) if path.is_file())
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
-    folder = CACHE / f"{method}-{step_s}" / digest
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with (folder.parent / "lock").open("w") as lock:
+    kind = CACHE / f"{method}-{step_s}"
+    folder = kind / digest / "bundle"
+    kind.mkdir(parents=True, exist_ok=True)
+    with (kind / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # other workers wait here for the first
         if not folder.exists():
             from training.forecasting.fit import fit_bundle
 
-            for stale in sorted(folder.parent.glob("*/"), key=lambda path: path.stat().st_mtime)[:-5]:
+            for stale in sorted(kind.glob("*/"), key=lambda path: path.stat().st_mtime)[:-5]:
                 shutil.rmtree(stale)
             history = synthetic_history(1_440 * step_s / 86_400, step_s)
             fit_bundle(history, folder, Calendar(), method=method, effort=0.05)

@@ -111,6 +111,7 @@ class Influx:
                 query_params=list((query | {"db": self._config.bucket}).items()),
                 header_params=headers,
                 body=body,
+                # Documented options; the client marks them so to keep them apart from API parameters.
                 _preload_content=False,
                 _return_http_data_only=True,
             )

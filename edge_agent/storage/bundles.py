@@ -1,11 +1,20 @@
-"""Switching a zone's bundle. Its `bundle` path becomes a link into a folder of versions beside it."""
+"""Switching a trained artefact, such as a zone's bundle, by its link.
 
-import ctypes
+    models/hall -> hall.versions/000002-2026-07-13-3fa1c2
+
+An artefact is any set of named files. Each version has a folder of its own, which is written and flushed
+before the link moves to it in one rename. So a reader sees the old version or the new one, even after a
+power cut. A record beside the versions has the order in which they served, for rollbacks.
+
+A plain folder at the link's path becomes the first version. That once, the path is missing between two
+renames; if the switch is cut short there, the next promotion or rollback completes it.
+"""
+
 import fcntl
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -15,7 +24,8 @@ from edge_agent.core.errors import BundleError
 KEPT_VERSIONS = 5
 PAUSE_S = 7 * 86_400
 RECORD = "record.json"
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+NEXT_LINK = "next"
+NOTE_SUFFIXES = {".txt", ".html"}  # reports and notes that people keep with an artefact
 
 
 @dataclass(frozen=True)
@@ -32,12 +42,12 @@ class Record:
         return self.rolled_back_at + PAUSE_S
 
 
-def versions_folder(bundle: Path) -> Path:
-    return bundle.with_name(f"{bundle.name}.versions")
+def versions_folder(link: Path) -> Path:
+    return link.with_name(f"{link.name}.versions")
 
 
-def read_record(bundle: Path) -> Record:
-    path = versions_folder(bundle) / RECORD
+def read_record(link: Path) -> Record:
+    path = versions_folder(link) / RECORD
     try:
         record = Record(**json.loads(path.read_bytes()))
         record.paused_until(0)
@@ -50,74 +60,93 @@ def read_record(bundle: Path) -> Record:
     raise BundleError(f"{path} is damaged or of a later format; delete it, which forgets the older versions")
 
 
-def promote(bundle: Path, files: Mapping[str, bytes], version: str, seen: Record | None = None) -> None:
-    """Store a bundle and serve it. A reader sees the old one or the new one, even after a power cut.
+def promote(
+    link: Path,
+    files: Mapping[str, bytes],
+    version: str,
+    seen: Record | None = None,
+    verify: Callable[[Path], object] = lambda folder: None,
+) -> None:
+    """Store a version and serve it, unless `verify` raises for its folder.
 
-    `seen` is the record when the decision was made; if it has changed since, nothing is switched.
+    `seen` is the record from which retraining decided. If that has changed since, nothing is switched.
+    Only such a promotion ends the pause that follows a rollback.
     """
-    versions = versions_folder(bundle)
+    versions = versions_folder(link)
     versions.mkdir(parents=True, exist_ok=True)
-    with _locked(versions):
-        record = read_record(bundle)
+    with _locked(link):
+        record = read_record(link)
         if seen is not None and record != seen:
-            raise BundleError(f"{bundle} was switched while its successor trained; retrain again")
-        served = _up_to_current(bundle, record)
-        adopted = _next_folder(versions, "by-hand") if _is_folder(bundle) else None
+            raise BundleError(f"{link} was switched while its successor trained; retrain again")
+        served, number = _up_to_current(link, record), max(_numbered(versions).values(), default=0) + 1
+        adopted = versions / f"{number:06}-by-hand" if _holds_a_version(link, files) else None
         if adopted:
-            _check_adoptable(bundle)
-            adopted.symlink_to(".")  # reserves the name
             served.append(_link_text(adopted))
-        folder = _next_folder(versions, version)
-        folder.mkdir()
-        for name, content in files.items():
-            _write(folder / name, content)
-        _sync(folder)
+        folder = versions / f"{number + bool(adopted):06}-{version}"
+        _store(folder, files, verify)
         pruned = len(served) >= KEPT_VERSIONS or (record.pruned and bool(served))
         served = [*served, _link_text(folder)][-KEPT_VERSIONS:]
-        _save(versions, Record(served=served, pruned=pruned))
-        _point(bundle, served[-1], adopted)
+        _save(
+            versions,
+            Record(served=served, pruned=pruned, rolled_back_at=None if seen else record.rolled_back_at),
+        )
+        _point(link, served[-1], adopted)
         _prune(versions, served)
 
 
-def roll_back(bundle: Path, now: float) -> str:
+def roll_back(link: Path, now: float) -> str:
     """Serve the version before the present one, or the baseline if there was none. Says which."""
-    versions = versions_folder(bundle)
-    nothing = BundleError(f"{bundle} is not a bundle that retraining promoted, so there is nothing to undo")
+    versions = versions_folder(link)
+    nothing = BundleError(f"{link} has no stored versions, so there is nothing to undo")
     if not versions.is_dir():
         raise nothing
-    with _locked(versions):
-        record = read_record(bundle)
-        if not bundle.is_symlink() or str(bundle.readlink()) not in record.served:
+    with _locked(link):
+        record = read_record(link)
+        if not link.is_symlink() or str(link.readlink()) not in record.served:
             raise nothing
-        *earlier, _ = _up_to_current(bundle, record)
-        earlier = [target for target in earlier if (bundle.parent / target / "manifest.json").is_file()]
+        *earlier, _ = _up_to_current(link, record)
+        earlier = [target for target in earlier if any((link.parent / target).glob("*"))]
         if not earlier and record.pruned:
-            raise BundleError(f"{bundle} is the oldest version kept; delete that link to serve the baseline")
+            raise BundleError(f"{link} is the oldest version kept; delete that link to serve the baseline")
         _save(versions, replace(record, rolled_back_at=now))
         if not earlier:
-            bundle.unlink()
-            _sync(bundle.parent)
+            link.unlink()
+            _sync(link.parent)
             return "the baseline"
-        _point(bundle, earlier[-1])
-        return str(bundle.parent / earlier[-1])
+        _point(link, earlier[-1])
+        return str(link.parent / earlier[-1])
 
 
-def _is_folder(bundle: Path) -> bool:
-    return bundle.exists() and not bundle.is_symlink()
+def _holds_a_version(link: Path, names: Collection[str]) -> bool:
+    """Whether the path is a plain folder with an earlier artefact in it.
+
+    Old versions are deleted in time, so a folder of other things is refused, and never becomes one.
+    """
+    if link.is_symlink() or not link.exists():
+        return False
+    suffixes = {Path(name).suffix for name in names} | NOTE_SUFFIXES
+    if not link.is_dir() or not all(path.is_file() and path.suffix in suffixes for path in link.iterdir()):
+        raise BundleError(f"{link} holds more than a model's files; give the model a folder of its own")
+    return any(link.iterdir())
 
 
-def _check_adoptable(bundle: Path) -> None:
-    """Old versions are deleted in time, so a folder of other things must never become one."""
-    kinds = (".json", ".onnx", ".txt", ".html")
-    if not bundle.is_dir() or not all(path.is_file() and path.suffix in kinds for path in bundle.iterdir()):
-        raise BundleError(f"{bundle} holds more than a bundle; give the zone's `bundle` a folder of its own")
+def _store(folder: Path, files: Mapping[str, bytes], verify: Callable[[Path], object]) -> None:
+    folder.mkdir()
+    try:
+        for name, content in files.items():
+            _write(folder / name, content)
+        _sync(folder)
+        verify(folder)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
 
 
-def _up_to_current(bundle: Path, record: Record) -> list[str]:
+def _up_to_current(link: Path, record: Record) -> list[str]:
     """The versions served so far. The link is the truth: later entries were rolled back or never served."""
-    if not bundle.is_symlink():
-        return list(record.served) if bundle.exists() else []
-    current = str(bundle.readlink())
+    if not link.is_symlink():
+        return list(record.served) if link.exists() else []
+    current = str(link.readlink())
     if current not in record.served:
         return [*record.served, current]
     return record.served[: record.served.index(current) + 1]
@@ -128,33 +157,20 @@ def _numbered(versions: Path) -> dict[Path, int]:
     return {path: int(number) for path, number in parts.items() if len(number) == 6 and number.isdigit()}
 
 
-def _next_folder(versions: Path, version: str) -> Path:
-    return versions / f"{max(_numbered(versions).values(), default=0) + 1:06}-{version}"
-
-
 def _link_text(folder: Path) -> str:
     """Relative, so that the whole folder of models can be moved or copied."""
     return f"{folder.parent.name}/{folder.name}"
 
 
-def _point(bundle: Path, target: str, adopted: Path | None = None) -> None:
-    link = adopted or versions_folder(bundle) / "next"
-    link.unlink(missing_ok=True)
-    link.symlink_to(target)
+def _point(link: Path, target: str, adopted: Path | None = None) -> None:
+    next_link = versions_folder(link) / NEXT_LINK
+    next_link.symlink_to(target)
     if adopted:
-        _exchange(link, bundle)
-    else:
-        link.replace(bundle)
-    _sync(bundle.parent)
-
-
-def _exchange(link: Path, folder: Path) -> None:
-    """A rename cannot put a link over a folder, but Linux can swap the two in one step."""
-    swap = getattr(ctypes.CDLL(None), "renameat2", None)
-    if swap is None or swap(_AT_FDCWD, bytes(link), _AT_FDCWD, bytes(folder), _RENAME_EXCHANGE):
-        aside = link.replace(link.with_name("next"))  # as on NFS: the path is missing for an instant
-        folder.rename(link)
-        aside.rename(folder)
+        link.rename(adopted)  # a rename cannot put a link over a folder
+    elif link.is_dir() and not link.is_symlink():
+        link.rmdir()  # it is empty
+    next_link.replace(link)
+    _sync(link.parent)
 
 
 def _prune(versions: Path, served: list[str]) -> None:
@@ -194,7 +210,12 @@ def _sync(path: Path) -> None:
 
 
 @contextmanager
-def _locked(versions: Path) -> Iterator[None]:
-    with _opened(versions) as descriptor:
+def _locked(link: Path) -> Iterator[None]:
+    """Keeps other switches out, and first settles one that was cut short."""
+    next_link = versions_folder(link) / NEXT_LINK
+    with _opened(next_link.parent) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
+        if next_link.is_symlink() and not os.path.lexists(link):
+            next_link.replace(link)
+        next_link.unlink(missing_ok=True)
         yield

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from dataclasses import replace
 
 import lightgbm
@@ -10,6 +11,8 @@ from edge_agent.core.calendar import Calendar
 from edge_agent.core.errors import BundleError
 from edge_agent.forecasting import forecaster
 from edge_agent.forecasting.models.bundle import MAX_FILE_BYTES, load_bundle
+from edge_agent.forecasting.models.runtime import Network
+from edge_agent.storage.bundles import roll_back, versions_folder
 from tests.bundles import small_bundle
 from training.forecasting.bundle_writer import write_bundle
 
@@ -65,10 +68,24 @@ def test_the_window_is_bounded_at_any_step(step_s):
     assert forecaster.window_steps(load_bundle(small_bundle(3_600)), step_s) <= 12_000
 
 
-def test_writing_replaces_a_bundle_and_leaves_nothing_else(folder):
+def test_writing_replaces_a_bundle_and_keeps_the_old_one_to_roll_back_to(folder):
     write_bundle(folder, contents(small_bundle(300, "lstm")))
     assert contents(folder) == contents(small_bundle(300, "lstm"))
-    assert list(folder.parent.iterdir()) == [folder]
+    roll_back(folder, 0)
+    assert contents(folder) == contents(small_bundle())
+
+
+def test_a_bundle_that_does_not_load_is_never_switched_in(folder):
+    with pytest.raises(BundleError, match="is damaged"):
+        write_bundle(folder, contents(small_bundle(300, "lstm")) | {"network.onnx": b"cut short"})
+    assert (contents(folder), list(versions_folder(folder).iterdir())) == (contents(small_bundle()), [])
+
+
+def test_a_loaded_network_keeps_no_second_copy_of_its_weights():
+    graph = (small_bundle() / "network.onnx").read_bytes()
+    references = sys.getrefcount(graph)
+    _network = Network(graph)
+    assert sys.getrefcount(graph) == references
 
 
 def test_writing_over_a_link_keeps_what_it_pointed_to(folder):

@@ -1,6 +1,7 @@
 """The switch of a zone's bundle, and its undoing."""
 
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -52,15 +53,14 @@ def test_a_rolled_back_version_is_never_returned_to(link):
     roll_back(link, 1_000)
     assert read_record(link).paused_until(2_000) == 1_000 + PAUSE_S
     assert read_record(link).paused_until(1_000 + PAUSE_S) is None
-    serve(link, "c")
-    roll_back(link, 0)
-    assert serving(link) == "a"
+    serve(link, "fitted by hand")
+    assert read_record(link).paused_until(2_000)
+    serve(link, "retrained", seen=read_record(link))
+    assert read_record(link).paused_until(2_000) is None
+    assert [roll_back(link, 0) and serving(link) for _ in range(2)] == ["fitted by hand", "a"]
 
 
-@pytest.mark.parametrize("can_swap", [True, False])
-def test_a_plain_folder_becomes_the_first_version(link, monkeypatch, can_swap):
-    if not can_swap:
-        monkeypatch.setattr(bundles, "_RENAME_EXCHANGE", -1)  # refused, as NFS refuses the real flag
+def test_a_plain_folder_becomes_the_first_version(link):
     by_hand(link, "fitted")
     serve(link, "a")
     assert serving(link) == "a"
@@ -68,9 +68,29 @@ def test_a_plain_folder_becomes_the_first_version(link, monkeypatch, can_swap):
     assert serving(link) == "fitted"
 
 
+def test_a_plain_folder_is_not_lost_if_its_switch_is_cut_short(link, monkeypatch):
+    by_hand(link, "fitted")
+    replace = Path.replace
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Path, "replace", lambda path, to: 1 / 0 if to == link else replace(path, to))
+        serve(link, "a")
+    assert not link.exists()
+    serve(link, "b")
+    assert [roll_back(link, 0) and serving(link) for _ in range(2)] == ["a", "fitted"]
+
+
+def test_an_artefact_may_have_any_files_and_an_empty_folder_is_no_version(link):
+    link.mkdir(parents=True)
+    for version in "ab":
+        promote(link, {"building.toml": version.encode()}, version)
+    roll_back(link, 0)
+    assert (link / "building.toml").read_text() == "a"
+    assert roll_back(link, 0) == "the baseline"
+
+
 def test_a_folder_of_other_things_is_left_alone(link):
     by_hand(link / "platform", "other")
-    with pytest.raises(BundleError, match="more than a bundle"):
+    with pytest.raises(BundleError, match="more than a model"):
         serve(link, "a")
     assert serving(link / "platform") == "other"
 
@@ -90,7 +110,7 @@ def test_old_versions_go_but_a_folder_that_was_only_linked_stays(link):
 
 
 def test_a_reader_always_finds_a_bundle(link):
-    by_hand(link, "fitted")
+    serve(link, "fitted")
     switcher = threading.Thread(target=lambda: [serve(link, str(number)) for number in range(4)])
     switcher.start()
     while switcher.is_alive():

@@ -1,13 +1,13 @@
-"""Writes a bundle so that a daemon watching its path never reads half of one."""
+"""Writing a newly fitted bundle. It is switched in by its link, so a rollback can undo it."""
 
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from edge_agent.core.errors import BundleError
 from edge_agent.forecasting.models.bundle import load_bundle
-from edge_agent.forecasting.models.manifest import BOOSTER, MANIFEST, NETWORK
+from edge_agent.forecasting.models.manifest import BOOSTER, MANIFEST, NETWORK, Manifest
+from edge_agent.storage.bundles import promote, read_record
 
 
 def check_writable(out: Path) -> None:
@@ -21,21 +21,12 @@ def check_writable(out: Path) -> None:
         raise BundleError(
             f"{out.absolute().parent} is not writable; give --out a folder that this user may create"
         )
+    read_record(out.absolute())  # a damaged one would stop the switch
 
 
 def write_bundle(out: Path, files: Mapping[str, bytes]) -> None:
-    """A bundle already at `out` is replaced. If `out` is a symlink, what it points to is left alone."""
+    """`out` becomes a link to the new bundle. What it was before is kept as an earlier version."""
     check_writable(out)
-    out = Path(os.path.abspath(out))  # noqa: PTH100, since resolve() would follow the symlink
-    with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
-        staged, former = Path(scratch, "new"), Path(scratch, "old")
-        staged.mkdir()
-        for name, content in files.items():
-            with (staged / name).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-        load_bundle(staged)
-        if out.exists() or out.is_symlink():
-            out.rename(former)
-        staged.rename(out)
+    version = Manifest.model_validate_json(files[MANIFEST]).version
+    link = Path(os.path.abspath(out))  # noqa: PTH100, since resolve() would follow the link
+    promote(link, files, version, verify=load_bundle)

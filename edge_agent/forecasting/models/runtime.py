@@ -26,7 +26,8 @@ class Network:
         options.log_severity_level = 4  # failures are raised, so need no log line as well
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._session.disable_fallback()
-        self._session._model_bytes = None  # a second copy of the weights, kept only for that fallback
+        # A second copy of the weights, 2 MB a zone, kept only for that fallback. No public call frees it.
+        self._session._model_bytes = None
         self._names = [each.name for each in self._session.get_inputs()]
 
     def __call__(self, *inputs: Singles) -> Singles:
