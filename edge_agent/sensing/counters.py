@@ -3,7 +3,7 @@
 A total rises, wraps, is reset, or is wrong for a while: a gateway sends 0 for a counter that it
 cannot reach. A reset and a wrong value look alike when they come, so the total from before each
 such break is remembered. If a later total goes on from it, the break was no reset, and the entries
-are counted from there.
+are counted from there. A meter's register goes by the same rules, with a kWh for an entry.
 """
 
 from dataclasses import dataclass, field
@@ -18,6 +18,14 @@ LEEWAY = 5_000
 RESET_LEEWAY = 1_000  # a reset counter shows no more than this, and one entry a second
 MAX_BREAKS = 3
 RETURN_RATIO = 5  # a return is a leap of this many times all that was counted since the break
+
+
+class Bounds(NamedTuple):
+    """How much a total can rise. The defaults are a people counter's."""
+
+    a_second: float = MAX_ENTRIES_A_SECOND
+    leeway: float = LEEWAY
+    reset_leeway: float = RESET_LEEWAY
 
 
 class Total(NamedTuple):
@@ -41,9 +49,10 @@ class Break:
 
 @dataclass(slots=True)
 class RunningTotal:
-    wraps_at: int | None = None
+    wraps_at: float | None = None
     last: Total | None = None
     breaks: list[Break] = field(default_factory=list)  # oldest first
+    bounds: Bounds = field(default_factory=Bounds)
 
     def advance(self, new: Total, report: Report) -> Rise | None:
         """The entries that this total adds, if they can be told."""
@@ -75,10 +84,10 @@ class RunningTotal:
         """The rise, if the counter can have made it in the time."""
         gap, entries = new.time - last.time, new.value - last.value
         # Zero is also what a failed reading looks like, so less is believed on either side of it.
-        limit = LEEWAY + (MAX_ENTRIES_A_SECOND if last.value else 1) * gap
+        limit = self.bounds.leeway + (self.bounds.a_second if last.value else 1) * gap
         if entries < 0 and self.wraps_at:
             entries += self.wraps_at
-            limit = min(limit if new.value else RESET_LEEWAY, self.wraps_at / 4)
+            limit = min(limit if new.value else self.bounds.reset_leeway, self.wraps_at / 4)
         return entries if 0 <= gap <= MAX_GAP_S and 0 <= entries <= limit else None
 
     def _return(self, new: Total, change: float) -> Rise | None:
@@ -96,7 +105,11 @@ class RunningTotal:
     def _break(self, last: Total, new: Total, report: Report) -> Rise | None:
         self.breaks = [*self.breaks[1 - MAX_BREAKS :], Break(last)]
         gap = new.time - last.time
-        if 0 <= gap <= MAX_GAP_S and new.value < last.value / 2 and new.value <= RESET_LEEWAY + gap:
+        if (
+            0 <= gap <= MAX_GAP_S
+            and new.value < last.value / 2
+            and new.value <= self.bounds.reset_leeway + gap
+        ):
             return Rise(last.time, new.value, at_least=True) if new.value else None
         report("counter_jump")
         return None

@@ -19,7 +19,8 @@ from pydantic_core import to_json
 
 from edge_agent.sensing.counters import Total
 from edge_agent.sensing.parts import SUMMED_OVER_SOURCES, Cadence, Part, max_span_s
-from edge_agent.sensing.payloads import TOTAL, Parser, Record, Values
+from edge_agent.sensing.payloads import REGISTERS, TOTAL, Parser, Record, Values
+from edge_agent.sensing.registers import MEAN
 from edge_agent.sensing.settings import SensorSettings, has_wildcard
 from edge_agent.sensing.sources import Memory, Row, Source, source_id
 from edge_agent.sensing.stamps import AHEAD_S, EARLIEST
@@ -131,9 +132,9 @@ class Intake:
         confirmed = source.clock.confirmed
         error_s = source.clock.observe(newest, now)
         if error_s is not None:
-            if error_s and source.on_trial:
+            if error_s and source.trial_times:
                 self._refile(source, error_s)
-            source.on_trial = []
+            source.on_trial, source.trial_times = [], []
         if source.clock.confirmed != confirmed:
             self.batch.sources[source.id] = source
 
@@ -147,7 +148,9 @@ class Intake:
             batch.rows.append((place, micros + round(error_s * MICRO), identity, serial, content, seconds))
             for each in (micros, batch.rows[-1][1]):
                 self._open_steps(place, each, -seconds)
-        since, until = min(row[1] for row in rows) / MICRO - 1, max(row[1] for row in rows) / MICRO + 1
+                if source.registers:
+                    self._open_steps(place, each + min(seconds, 0) * MICRO, 0)
+        since, until = min(source.trial_times) - 1, max(source.trial_times) + 1
         source.move_times(since, until, error_s)
         if (total := source.total.last) and since <= total.time <= until:
             source.total.last = batch.totals[source.id] = Total(total.time + error_s, total.value)
@@ -180,11 +183,15 @@ class Intake:
         self._keep(source, time, values, stamped=stamp is not None)
         if source.clock.trial and fresh and stamp is not None:
             source.on_trial += self.batch.rows[filed:]
+            source.trial_times.append(time)
         return None
 
     def _keep(self, source: Source, time: float, values: Values, stamped: bool) -> None:
         if TOTAL in values:
             self._keep_total(source, Total(time, values.pop(TOTAL)))
+        if source.registers:
+            for key in REGISTERS.keys() & values.keys():
+                self._keep_register(source, REGISTERS[key], Total(round(time), values.pop(key)))
         values = source.quality.screen(time, values, self._causes.append)
         seconds = source.hold_s
         if not SUMMED_OVER_SOURCES.isdisjoint(values):
@@ -234,6 +241,17 @@ class Intake:
             for index in range(rows):
                 time = total.time - index * gap / rows
                 self._add(source, time, {"passengers": rise.entries / rows}, False, -span_s)
+
+    def _keep_register(self, source: Source, channel: str, total: Total) -> None:
+        register, cadence = source.registers[channel], self._cadence(source, channel, total.time)
+        self.batch.sources[source.id] = source
+        for mean in register.advance(total, source.wraps_at_kwh[channel], self._causes.append):
+            cadence.note(mean.end, mean.kw, is_count=False)
+            for end in range(int(mean.end), int(mean.start), -self._max_span_s):
+                span_s = min(end - int(mean.start), self._max_span_s)
+                self._add(source, end, {MEAN + channel: mean.kw}, False, -span_s)
+                # A count begins in the step after that of the report before it, but a mean begins at once.
+                self._open_steps(source.place, (end - span_s) * MICRO, 0)
 
     def _cadence(self, source: Source, channel: str, time: float) -> Cadence:
         if channel not in source.cadences:

@@ -9,7 +9,7 @@ import jmespath
 from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-from edge_agent.core.channels import CHANNELS, SENTINELS
+from edge_agent.core.channels import CHANNELS, METERS, SENTINELS
 from edge_agent.sensing.formats import DECODERS
 from edge_agent.sensing.settings import ChannelSource, SensorSettings
 from edge_agent.sensing.stamps import parse_stamp
@@ -18,6 +18,7 @@ from edge_agent.sensing.units import conversion
 MAX_PAYLOAD_BYTES = 65_536
 MAX_RECORDS = 1_000
 TOTAL = "passengers_total"  # a running total, until the counter makes entries of it
+REGISTERS = {f"{meter}_total": meter for meter in METERS}  # in kWh, until a `Register` makes kW of them
 
 Values = dict[str, float]
 # The device's stamp if it gave one, how old it says an unstamped record is, and the values.
@@ -25,7 +26,7 @@ Record = tuple[float | None, float, Values]
 Report = Callable[[str], None]
 
 _RANGES = {name: (channel.low, channel.high) for name, channel in CHANNELS.items()}
-_COUNTS = ("passengers", "occupancy", TOTAL)  # 9999 is an ordinary count
+_COUNTS = ("passengers", "occupancy", TOTAL, *REGISTERS)  # 9999 is an ordinary count
 _CAUSES = {"greater_than_equal": "impossible", "less_than_equal": "impossible"}
 
 
@@ -38,7 +39,7 @@ def _schema(ranges: dict[str, tuple[float, float]]) -> Any:
 
 
 _CANONICAL = _schema(_RANGES)
-_WITH_TOTAL = _schema(_RANGES | {TOTAL: (0, 2**53)})
+_WITH_TOTAL = _schema(_RANGES | dict.fromkeys((TOTAL, *REGISTERS), (0, 2**53)))
 
 
 class Parser:
@@ -113,7 +114,7 @@ class Parser:
         stamp = values.pop("time", None)
         if not SENTINELS.isdisjoint(values.values()):
             for name in [name for name, value in values.items() if value in SENTINELS]:
-                if name not in _COUNTS or (values[name] == 65_535 and name != TOTAL):
+                if name not in _COUNTS or (values[name] == 65_535 and name in CHANNELS):
                     del values[name]
                     report("sentinel")
         if not values:
@@ -139,7 +140,7 @@ def _number(value: Any) -> Any:
 
 class _Extractor:
     def __init__(self, channel: str, source: ChannelSource) -> None:
-        self.key = TOTAL if source.total else channel
+        self.key = f"{channel}_total" if source.total else channel
         self._channel, self._source = channel, source
         self._path = jmespath.compile(source.path)
         self._unit_path = jmespath.compile(source.unit_path) if source.unit_path else None
@@ -155,7 +156,7 @@ class _Extractor:
             value -= 2**source.signed_bits
         unit = (self._unit_path.search(entry) if self._unit_path else None) or source.unit
         try:
-            scale, offset = conversion(self._channel, str(unit)) if unit else (1.0, 0.0)
+            scale, offset = conversion(self._channel, str(unit), source.total) if unit else (1.0, 0.0)
         except ValueError:
             report("unknown_unit")
             return None

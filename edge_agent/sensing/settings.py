@@ -9,7 +9,7 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 from pydantic import AfterValidator, Field, model_validator
 
-from edge_agent.core.channels import CHANNELS
+from edge_agent.core.channels import CHANNELS, METERS
 from edge_agent.core.schema import Strict
 from edge_agent.sensing.units import conversion
 
@@ -93,10 +93,20 @@ class SensorSettings(Strict):
             if name not in CHANNELS:
                 raise ValueError(f"unknown channel {name!r}; use one of {', '.join(CHANNELS)}")
             if source.unit is not None:
-                conversion(name, source.unit)
-            if (source.total or source.wraps_at) and not (source.total and CHANNELS[name].summed):
-                raise ValueError("wraps_at needs total = true, and only passengers can be a total")
+                conversion(name, source.unit, source.total)
+            if source.total and not (CHANNELS[name].summed or name in METERS):
+                raise ValueError(f"only passengers, {', '.join(METERS)} can be a total")
+            if source.wraps_at and not source.total:
+                raise ValueError("wraps_at needs total = true")
+            if source.wraps_at and source.unit_path and name in METERS:
+                raise ValueError("wraps_at needs a fixed unit; give unit in place of unit_path")
         return self
+
+    def wraps_at_kwh(self, meter: str) -> float | None:
+        """`wraps_at` counts in the raw register's steps."""
+        source = self.channels[meter]
+        kwh = conversion(meter, source.unit or "kWh", total=True)[0] * abs(source.scale)
+        return source.wraps_at * kwh if source.wraps_at else None
 
 
 def _preset(name: object) -> dict[str, Any]:

@@ -6,15 +6,17 @@ from functools import cache
 
 from pydantic import TypeAdapter
 
+from edge_agent.core.channels import METERS
 from edge_agent.sensing.clocks import DeviceClock
 from edge_agent.sensing.counters import Break, RunningTotal
 from edge_agent.sensing.parts import Cadence, Part
 from edge_agent.sensing.payloads import Parser
 from edge_agent.sensing.quality import QualityCheck, Track
+from edge_agent.sensing.registers import Register
 from edge_agent.sensing.settings import SensorSettings
 
 # A reading as it is stored: place, time in µs, source, serial, the values as JSON, and seconds.
-# The values hold for those seconds. If they are negative, the count was gathered over the ones before.
+# The values hold for those seconds. If they are negative, the count or mean was taken over the ones before.
 Row = tuple[str, int, int, int, bytes, int]
 
 
@@ -26,6 +28,7 @@ class Memory:
     tracks: dict[str, Track] = field(default_factory=dict)
     cadences: dict[str, Cadence] = field(default_factory=dict)
     breaks: list[Break] = field(default_factory=list)
+    registers: dict[str, Register] = field(default_factory=dict)
     version: int = 1
 
     def to_json(self) -> bytes:
@@ -58,7 +61,11 @@ class Source:
         self.cadences = memory.cadences
         counter = sensor.channels.get("passengers")
         self.total = RunningTotal(counter.wraps_at if counter else None, breaks=memory.breaks)
+        meters = [name for name in METERS if name in sensor.channels and sensor.channels[name].total]
+        self.registers = {name: memory.registers.get(name) or Register() for name in meters}
+        self.wraps_at_kwh = {name: sensor.wraps_at_kwh(name) for name in meters}
         self.on_trial: list[Row] = []  # filed by a clock that is in doubt
+        self.trial_times: list[float] = []  # of those readings, and of totals that have made no row yet
         self.heard, self.saved_at, self.allowance = memory.heard, 0.0, 0.0
 
     @property
@@ -67,7 +74,9 @@ class Source:
 
     def memory(self) -> Memory:
         tracks, breaks = self.quality.tracks, self.total.breaks
-        return Memory(self.topic, self.heard, self.clock.confirmed, tracks, self.cadences, breaks)
+        return Memory(
+            self.topic, self.heard, self.clock.confirmed, tracks, self.cadences, breaks, self.registers
+        )
 
     def part(self, channel: str) -> Part:
         return Part(self.id, self.topic, channel, self.cadences[channel], self.hold_s, self.named)
@@ -80,5 +89,7 @@ class Source:
 
         for cadence in self.cadences.values():
             cadence.first, cadence.last = moved(cadence.first), moved(cadence.last)
+        for register in self.registers.values():
+            register.move_times(since, until, seconds)
         for track in self.quality.tracks.values():
             track.time, track.since = moved(track.time), moved(track.since)

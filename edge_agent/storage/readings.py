@@ -2,13 +2,16 @@
 
 A reading is a row with its values as JSON, by channel. Equal rows are kept once, so a stamped reading
 that is delivered twice counts once. Its `hold_s` says for how long the values stand in for later steps;
-if that is negative, the row is a count that was gathered over that many seconds before it.
+if that is negative, the row is a count, or a register's mean power, over that many seconds before it.
 """
+
+from collections import defaultdict
 
 from edge_agent.core.channels import CHANNELS
 from edge_agent.sensing.counters import Total
 from edge_agent.sensing.intake import MICRO, Batch
 from edge_agent.sensing.parts import Part, max_span_s
+from edge_agent.sensing.registers import MEAN, mean_power
 from edge_agent.sensing.steps import Share
 from edge_agent.storage.database import Database
 
@@ -18,10 +21,12 @@ _MEASURED = f"""SELECT source, key, total(value), count(*) {_VALUES}
 _HELD = f"""SELECT source, key, value, max(time_us) {_VALUES}
     AND time_us >= :start - :hold AND time_us < :start AND time_us + hold_s * {MICRO} > :start
     GROUP BY source, key"""
-_SPANNING = f"""SELECT source, value, time_us / {MICRO}, -hold_s {_VALUES}
-    AND time_us >= :start AND time_us < :end + :span AND hold_s < 0 AND key = 'passengers'"""
-_LAST_VALUE = f"""SELECT value {_VALUES} AND time_us >= :since AND time_us < :start
-    AND source = :source AND key = :channel ORDER BY time_us DESC LIMIT 1"""
+_SPANNING = f"""SELECT source, key, value, time_us / {MICRO}, -hold_s {_VALUES}
+    AND time_us >= :start AND time_us < :end + :span AND hold_s < 0
+    AND time_us + hold_s * {MICRO} < :end AND (key = 'passengers' OR key GLOB '{MEAN}*')"""
+_LAST_VALUE = f"""SELECT value {_VALUES} AND time_us >= :since AND time_us <= :start
+    AND source = :source AND (key = :channel AND time_us < :start OR key = '{MEAN}' || :channel)
+    ORDER BY time_us DESC LIMIT 1"""
 _ONE_READING = "place = ? AND time_us = ? AND source = ?"
 
 
@@ -81,12 +86,18 @@ class Readings:
         for source, name, total, readings in measured:
             if name in CHANNELS:
                 shares[source, name] = Share(name, total, readings, source)
-        counts = []
-        # A count is shared evenly by the steps after that of the report before it, up to its own.
-        for source, entries, time, span_s in spanning:
+        counts, means = [], defaultdict(list)
+        for source, key, value, time, span_s in spanning:
+            if key != "passengers":
+                means[source, key.removeprefix(MEAN)].append((time - span_s, time, value))
+                continue
+            # A count is shared evenly by the steps after that of the report before it, up to its own.
             steps = max(1, time // step_s - (time - span_s) // step_s)
             if time // step_s - start // step_s < steps:
-                counts.append(Share("passengers", entries / steps, 1, source))
+                counts.append(Share("passengers", value / steps, 1, source))
+        for (source, name), spans in means.items():
+            if name in CHANNELS and (kw := mean_power(spans, start, end)) is not None:
+                shares[source, name] = Share(name, kw, 1, source)
         return [*shares.values(), *counts]
 
     def last_value(self, place: str, start: int, part: Part, since: float) -> float | None:
