@@ -14,7 +14,7 @@ from edge_agent.control.outlook_settings import WeatherSettings
 from edge_agent.control.settings import ControlSettings
 from edge_agent.control.tariff_settings import Tariff
 from edge_agent.core.errors import ConfigError
-from edge_agent.core.schema import LocalPath, Strict, explain
+from edge_agent.core.schema import LocalPath, Strict, explain, written_as
 from edge_agent.sensing.settings import InhibitSettings, SensorSettings
 
 MAX_CHARACTERS = 2_000_000
@@ -37,7 +37,7 @@ Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_name)]
 class StationConfig(Strict):
     name: Name
     timezone: str
-    country: Annotated[str, Field(pattern="^[A-Za-z]{2,3}$")] | None = None
+    country: Annotated[str, written_as("[A-Za-z]{2,3}", 'a code such as "CN"')] | None = None
     state_dir: LocalPath = Field(default=Path("state"), validate_default=True)
     step_seconds: Annotated[int, Field(ge=1, le=3_600, strict=True)] = 300
     history_days: Annotated[int, Field(ge=35)] = 730

@@ -98,7 +98,7 @@ TIERS = [[{"rate": 0.1, "max": 500}, {"rate": 0.2}]] * 2
         (RATE | {"flatdemandmonths": None}, "does not say in which months"),
         (RATE | {"energyratestructure": [[{"rate": 1}]]}, "no rate for period 1"),
         (RATE | {"energyratestructure": [[{"unit": "kWh"}]] * 2}, "no rate for period 0"),
-        (RATE | {"energyweekdayschedule": [NEVER] * 11}, "energyweekdayschedule: List should have at least"),
+        (RATE | {"energyweekdayschedule": [NEVER] * 11}, "energyweekdayschedule: must have at least"),
         ({"items": [RATE, RATE]}, "holds 2 rates"),
         ({"error": {"code": "API_KEY_MISSING"}}, "detail=full"),
         pytest.param(b"<html>", "not valid JSON", id="a page"),
