@@ -22,7 +22,7 @@ from edge_agent.core.channels import CHANNELS, OUTDOOR
 from edge_agent.core.errors import UserError
 from edge_agent.core.outlook import Outlook, OutlookSeries, Source
 from edge_agent.core.schema import Strict, explain
-from edge_agent.core.tables import GROUPED, CsvTable, find_table, unix_seconds
+from edge_agent.core.tables import GROUPED, CsvTable, column_order, find_table, unix_seconds
 from edge_agent.core.times import iso
 from edge_agent.sensing.stamps import EARLIEST
 from edge_agent.sensing.units import conversion
@@ -218,10 +218,11 @@ def _weather_points(name: str, times: Ints, values: Floats) -> tuple[Ints, Float
 def _unix_times(stamps: Mapping[str, str | float], timezone: ZoneInfo) -> Ints:
     """`stamps` are by their place, for the message. A number is Unix seconds or milliseconds."""
     times: list[float] = []
+    order = column_order(stamp for stamp in stamps.values() if isinstance(stamp, str))
     for place, stamp in stamps.items():
         try:
             if isinstance(stamp, str) and not re.fullmatch(r"[0-9]{10,13}(\.[0-9]*)?", stamp):
-                times.append(unix_seconds(stamp.strip(), timezone, times[-1] if times else None))
+                times.append(unix_seconds(stamp.strip(), timezone, times[-1] if times else None, order))
             else:
                 times.append(float(stamp) / (1_000 if float(stamp) > 1e11 else 1))
         except (ValueError, OverflowError) as error:

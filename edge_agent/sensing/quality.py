@@ -1,11 +1,18 @@
-"""Spikes and stuck values in one source's stream."""
+"""Spikes and stuck values in one source's stream. The daemon and the reader of histories both use this.
+
+A reading that leaps from the last believed one is a spike, until a second reading confirms the new level.
+A value that has not changed for its channel's `stuck_s` is stuck, until it moves.
+"""
 
 from dataclasses import dataclass
+from typing import Any
 
 from edge_agent.sensing.payloads import Report, Values
 
 HOUR_S = 3_600
 COMPARABLE_S = 900  # after a longer silence, any level is believable
+UNOBSERVED_S = 2 * HOUR_S  # a longer silence is not time stuck
+MAX_FLAT_S = 24 * HOUR_S  # real air moves within a day, with the sun and the opening hours
 
 
 @dataclass(frozen=True)
@@ -16,19 +23,25 @@ class Rule:
     floor: float = float("-inf")
     ceiling: float = float("inf")
 
+    def is_at_rest(self, value: Any) -> Any:
+        """Of one value, or of an array."""
+        return (value <= self.floor) | (value >= self.ceiling)
+
 
 RULES = {
-    "temperature": Rule(12, 24 * HOUR_S),
-    "humidity": Rule(45, 24 * HOUR_S, ceiling=99),
+    "temperature": Rule(12, MAX_FLAT_S),
+    "humidity": Rule(45, MAX_FLAT_S, ceiling=99),
     "co2": Rule(2_500, 6 * HOUR_S, floor=420),
     "pm25": Rule(600, 6 * HOUR_S, floor=5),
     "pm10": Rule(1_000, 6 * HOUR_S, floor=5),
-    "outdoor_temperature": Rule(15, 24 * HOUR_S),
+    "outdoor_temperature": Rule(15, MAX_FLAT_S),
 }
 
 
 @dataclass(slots=True)
 class Track:
+    """The last believed reading of one channel, and since when it has had that value."""
+
     jump: float
     value: float
     time: float
@@ -67,9 +80,9 @@ class QualityCheck:
             return "spike"
         if value != track.value:
             track.since = time
-        elif time - track.time > 2 * HOUR_S:
-            track.since += time - track.time  # time unobserved is not time stuck
+        elif time - track.time > UNOBSERVED_S:
+            track.since += time - track.time
         track.value, track.time, track.suspect = value, time, None
         rule = RULES[name]
         limit = rule.stuck_s if self._stuck_after_s is None else self._stuck_after_s
-        return "stuck" if 0 < limit < time - track.since and rule.floor < value < rule.ceiling else None
+        return "stuck" if 0 < limit < time - track.since and not rule.is_at_rest(value) else None

@@ -1,6 +1,7 @@
 """Small files, and what they read as."""
 
 import numpy as np
+import openpyxl
 import pytest
 
 from edge_agent.core.errors import HistoryError
@@ -13,6 +14,16 @@ START = 1_783_900_800  # 2026-07-13T00:00:00Z, which is 08:00 in Shanghai
 def saved(folder, text, name="export.csv", encoding="utf-8"):
     (folder / name).write_bytes(text.encode(encoding))
     return folder / name
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()  # its first sheet stays empty
+    for name, table in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in table:
+            sheet.append(row)
+    book.save(path)
+    return path
 
 
 def rows(header, *columns, step_s=300, start=START):

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_agent.core.errors import HistoryError
+from edge_agent.core.numbers import parse_number
 from tests.history.samples import START, saved
-from training.tabular.numbers import parse_number
 from training.tabular.stamps import parse_moment, parse_stamps
 from training.tabular.tables import read_table, write_table
 
@@ -71,7 +71,7 @@ def test_local_stamps_through_a_clock_change(zone, day, direction, step_s):
     start = int(datetime.fromisoformat(f"2026-{day}").replace(tzinfo=UTC).timestamp())
     times = list(range(start, start + 3 * 86_400, step_s))[::direction]
     texts = [datetime.fromtimestamp(time, ZoneInfo(zone)).strftime("%Y-%m-%d %H:%M") for time in times]
-    assert parse_stamps(pa.chunked_array([texts])).in_utc(zone).tolist() == times
+    assert parse_stamps(pa.chunked_array([texts])).placed(zone).in_utc().tolist() == times
 
 
 @given(st.integers(-(10**9), 10**9), st.sampled_from([",.", ".,", " ,", "'."]), st.sampled_from(["", "ppm"]))

@@ -4,14 +4,13 @@ import contextlib
 import io
 from datetime import datetime
 
-import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from edge_agent.core.errors import HistoryError
-from tests.history.samples import START, read, refusal, saved, values
+from tests.history.samples import START, read, refusal, saved, values, workbook
 from training.history.commands import app
 from training.history.load import load_history
 
@@ -101,16 +100,6 @@ def test_accented_utf8_is_not_taken_for_gbk(tmp_path):
     assert values(read(tmp_path, text, zone="Gaë Süvü-Feçrâdé")) == {"temperature": [20]}
 
 
-def workbook(path, **sheets):
-    book = openpyxl.Workbook()  # its first sheet stays empty
-    for name, table in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in table:
-            sheet.append(row)
-    book.save(path)
-    return path
-
-
 def sheet_rows(day=13):
     cells = zip(EXPECTED["temperature"], (0.585, 0.58, 0.579), EXPECTED["co2"], strict=True)
     stamps = (datetime.fromisoformat(f"2026-07-{day} 08:{minute:02}") for minute in (0, 5, 10))
@@ -157,7 +146,7 @@ def test_inspect_prints_the_canonical_table_and_its_account(tmp_path):
         (CLEAN.replace("26.2,", ""), "line 3: a cell is missing"),
         (CLEAN[:-9], "line 4: it is cut off"),
         (CLEAN + "time,co2,humidity,temperature\n" + LINES[0], "line 5: a second table starts"),
-        ("time;temperature;co2\n2026-07-13 08:00;26;1.012", "decimals or thousands"),
+        ("time;temperature;pm10\n2026-07-13 08:00;26;1.012", "decimals or thousands"),
         (AMERICAN.replace("07/13", "07/12"), "--column time=Date:dmy or --column time=Date:mdy"),
         ("date,temperature\n" + "2026-07-13,26\n" * 5, "no time of day"),
         (CLEAN.replace("temperature", "AI-7"), "no temperature was found"),

@@ -1,5 +1,7 @@
 """The gateway's reader of expected passengers."""
 
+import os
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -26,7 +28,7 @@ def read(folder, text, timezone="Asia/Shanghai"):
         HEADER + "2026-10-01 09:00,hall,0\n2026-10-01 08:15,hall,1.5\n" + "2026-10-01 08:00,hall,150\n" * 2,
         "\ufeffHoliday crowds\r\n\r\nZone;Passengers;Time;Note\r\nHall;300;2026/10/1 8:00;x\r\n;;;\r\n"
         'Hall;1,5;2026/10/1 8:15\r\n"Hall";0;2026-10-01T09:00+08:00\r\n'
-        "gate;9;2026/10/1 8:01\r\nHall;;2026/10/1 8:30",
+        "gate;9;2026/10/1 8:01\r\nHall;;2026/10/1 8:30\r\n;310,5;Total",
     ],
 )
 def test_rows_last_for_the_shortest_gap_and_the_rest_is_silent(tmp_path, text):
@@ -35,6 +37,27 @@ def test_rows_last_for_the_shortest_gap_and_the_rest_is_silent(tmp_path, text):
         expected.on_grid("hall", EIGHT - 600, 600, 9), [NAN, 200, 100.5, 1, NAN, NAN, NAN, 0, 0]
     )
     assert np.isnan(expected.on_grid("platform", EIGHT, 300, 3)).all()
+
+
+@pytest.mark.parametrize(
+    ("heading", "first", "second"),
+    [
+        ("time", "01/10/2026 08:00", "13/10/2026 08:00"),
+        ("time", "10/1/26 8:00 AM", "10/13/26 8:00 AM"),
+        ("time", "01/10/26 08:00", "13/10/26 08:00"),
+        ("time", "01.10.2026 08:00", "02.10.2026 08:00"),
+        ("time", "1-Oct-26 08:00:00", "2026年10月2日 8:00"),
+        ("time", "46296.33333", "46297"),
+        ("Time (dd/mm/yyyy)", "01/10/2026 08:00", "02/10/2026 08:00"),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk", "utf-16"])
+def test_a_file_that_a_spreadsheet_saved_again(tmp_path, heading, first, second, encoding):
+    path = tmp_path / "expected.csv"
+    path.write_text(f'{heading},zone,passengers\n{first},候车厅,"1,400"\n{second},候车厅,900\n', encoding)
+    os.utime(path, (EIGHT, EIGHT))
+    crowds = read_expected(path, Calendar("Asia/Shanghai")).of("候车厅")
+    assert (crowds.starts[0], crowds.entries.tolist()) == (EIGHT, [1400, 900])
 
 
 def test_a_lone_row_lasts_an_hour(tmp_path):
@@ -52,10 +75,10 @@ def test_a_lone_row_lasts_an_hour(tmp_path):
         (HEADER + "2026-10-25 02:30,hall,5", "line 2: the clocks change"),
         (HEADER + "\n2026-10-01 08:00,hall,-5", "line 3: cannot use passengers '-5'"),
         (HEADER + "2026-10-01 08:00,hall,2000000", "line 2: cannot use passengers"),
-        (HEADER + '2026-10-01 08:00,hall,"1,200"', "can be read two ways"),
+        ("time;zone;passengers\n2026-10-01 08:00;hall;1.200", "can be read two ways"),
         (HEADER + "2026-10-01 08:00,hall,1,200", "more cells than the header"),
         (HEADER + "2026-10-01 08:00,,5", "the zone is empty"),
-        ((HEADER + "2026-10-01 08:00,大厅,5").encode("gbk"), "save it as 'CSV UTF-8'"),
+        (b"\x81\x00\x8d\xff\xd8", "save it as 'CSV UTF-8'"),
         pytest.param(" " * (MAX_BYTES + 1), "is over 4 MB", id="too large"),
     ],
 )

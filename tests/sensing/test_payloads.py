@@ -94,6 +94,22 @@ def test_every_spelling_of_a_time_means_the_same(seconds, scale):
         assert parse_stamp(stamp, ZoneInfo("Europe/Paris"), seconds) == pytest.approx(seconds, abs=1e-3)
 
 
+@given(
+    st.integers(1_300_000_000, 3_000_000_000),
+    st.sampled_from(
+        ["%Y/%m/%d %H:%M:%S", "%d/%m/%Y %H:%M:%S", "%m/%d/%y %I:%M:%S %p", "%d-%b-%y %H:%M:%S %Z"]
+    ),
+)
+def test_a_stamp_with_slashes_means_the_day_that_is_near(seconds, form):
+    zone = ZoneInfo("America/Chicago")
+    assert parse_stamp(datetime.fromtimestamp(seconds, zone).strftime(form), zone, seconds + 60) == seconds
+
+
+def test_a_day_that_cannot_be_told_from_its_month_is_refused():
+    with pytest.raises(ValueError, match="day cannot be told"):
+        parse_stamp("02/03/2026 08:00", ZoneInfo("UTC"), 1_792_888_200)
+
+
 @pytest.mark.parametrize("now", [1_792_888_200, 1_792_891_800])
 def test_the_repeated_hour_is_the_one_nearer_to_now(now):
     assert parse_stamp("2026-10-25T02:30:00", ZoneInfo("Europe/Paris"), now + 2) == now

@@ -1,25 +1,22 @@
 """Setting aside stray stamps, and values that no sensor could have measured."""
 
 import time
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.arrays import Flags, Floats, Ints
 from edge_agent.core.calendar import DAY_S
-from edge_agent.core.channels import CHANNELS, SENTINELS
+from edge_agent.core.channels import SENTINELS
 from edge_agent.core.errors import HistoryError
 from edge_agent.core.times import iso
-from edge_agent.sensing.quality import COMPARABLE_S, RULES
-from training.history.account import Account
-from training.history.extract import Block
-from training.tabular.limits import MAX_YEARS
+from edge_agent.sensing.quality import RULES, UNOBSERVED_S, QualityCheck, Rule
+from training.history.readings import SERIES, Account, Block
 
 FIRST_DAY, LAST_DAY = 7_305, 43_830  # 1990 and 2090: a stamp outside them comes from an unset clock
 YEAR_DAYS = 366
-UNOBSERVED_S = 7_200  # a longer silence is not time stuck
-MIN_STUCK = 20  # equal readings in a row; fewer are not worth a closer look
+MAX_YEARS = 20
 COUNTS = ("passengers", "occupancy")  # these may really be 9999
 
 
@@ -63,7 +60,7 @@ def _future_days(days: Ints, max_gap_days: int) -> Ints:
     return days[leaps[0] :] if leaps.size and days[0] <= tomorrow else days[:0]
 
 
-def _only(block: Block, keep: NDArray[np.bool_], account: Account) -> Block:
+def _only(block: Block, keep: Flags, account: Account) -> Block:
     if not keep.all():
         first = np.datetime64(int(block.times[keep.argmin()]), "s")
         account.warnings.append(
@@ -83,8 +80,7 @@ def cleaned(block: Block, step_s: int, account: Account) -> Block:
 
 
 def _possible(block: Block, name: str, account: Account) -> Floats:
-    values, channel = block.series[name], CHANNELS[name]
-
+    values, channel = block.series[name], SERIES[name]
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     sentinels = [code for code in SENTINELS if low <= code <= high and name not in COUNTS]
     if not sentinels and not (low < channel.low or high > channel.high):
@@ -106,22 +102,43 @@ def _possible(block: Block, name: str, account: Account) -> Floats:
 
 
 def _without_spikes_or_stuck(times: Ints, values: Floats, name: str, account: Account) -> Floats:
-    """By the limits that the daemon applies to live readings, but over a whole array at once."""
-    rule, known = RULES[name], np.isfinite(values)
+    """By the daemon's own check. That takes a reading at a time, so it sees only the doubtful stretches."""
+    known = np.isfinite(values)
     levels = values[known]
-    changes = np.diff(levels)
-    leaps = np.flatnonzero((changes > rule.jump) | (changes < -rule.jump)) + 1
-    leaps = leaps[(leaps == 1) | (np.abs(levels[leaps] - levels[leaps - 2]) > rule.jump)]  # not the return
-    repeats = np.flatnonzero(changes == 0) + 1
-    if not len(leaps) and not (repeats[MIN_STUCK:] - repeats[:-MIN_STUCK] == MIN_STUCK).any():
+    stretches = _doubtful_stretches(times, known, levels, RULES[name])
+    if not len(stretches):
         return values
     values, times, places = values.copy(), times[known], np.flatnonzero(known)
-    spikes = leaps[times[leaps] - times[leaps - 1] <= COMPARABLE_S]
-    repeats = repeats[times[repeats] - times[repeats - 1] <= UNOBSERVED_S]
-    since = np.maximum.accumulate(np.where(np.diff(repeats, prepend=-1) > 1, times[repeats - 1], 0))
-    stuck = repeats[times[repeats] - since > rule.stuck_s]
-    stuck = stuck[(levels[stuck] > rule.floor) & (levels[stuck] < rule.ceiling)]
-    for cause, faulty in (("spikes", spikes), ("stuck", stuck)):
-        account.drop(name, cause, len(faulty))
-        values[places[faulty]] = np.nan
+    row, causes = 0, list[str]()
+    for first, last in stretches.tolist():
+        if first >= row:  # the last stretch has ended, on a reading that was believed
+            check, row, believed = QualityCheck(None), first, True
+        # It goes on while a spike or a flat run is under way.
+        while row < len(levels) and (row <= last or not believed or levels[row] == levels[row - 1]):
+            believed = bool(check.screen(int(times[row]), {name: float(levels[row])}, causes.append))
+            if not believed:
+                values[places[row]] = np.nan
+            row += 1
+    for cause, count in Counter(causes).items():
+        account.drop(name, {"spike": "spikes", "stuck": "stuck"}[cause], count)
     return values
+
+
+def _doubtful_stretches(times: Ints, known: Flags, levels: Floats, rule: Rule) -> Ints:
+    """First and last rows among the known ones, in order: of each long flat run, and up to each leap."""
+    changes = np.diff(levels)
+    before_leaps = np.flatnonzero((changes > rule.jump) | (changes < -rule.jump))
+    repeated = np.flatnonzero(changes == 0)
+    run_starts = repeated[np.diff(repeated, prepend=-2) > 1]
+    run_ends = repeated[np.diff(repeated, append=len(levels) + 1) > 1] + 1
+
+    long = ((run_ends - run_starts) * UNOBSERVED_S > rule.stuck_s) & ~rule.is_at_rest(levels[run_starts])
+    if long.any():
+        times = times[known]
+        long &= times[run_ends] - times[run_starts] > rule.stuck_s
+    # A spike may interrupt a flat run, whose time then counts on, so the stretch starts with that run.
+    leap_starts = before_leaps.copy()
+    leap_starts[np.isin(before_leaps, run_ends)] = run_starts[np.isin(run_ends, before_leaps)]
+    firsts = np.concatenate([run_starts[long], leap_starts])
+    lasts = np.concatenate([run_ends[long], before_leaps + 1])
+    return np.column_stack([firsts, lasts])[np.argsort(firsts, kind="stable")]

@@ -1,67 +1,35 @@
-"""Readings onto one UTC grid of steps."""
+"""Readings onto one UTC grid of steps.
 
+A step holds the mean of the readings stamped in it, or their sum for a count. A point that was logged less
+often fills each step that its interval covers. Several points that the user chose for one channel are added
+if they are counts or power, and averaged otherwise.
+"""
+
+import shlex
+from collections import defaultdict
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
-from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.arrays import Flags, Floats, Ints
 from edge_agent.core.calendar import DAY_S
-from edge_agent.core.channels import CHANNELS, READ_BACK
 from edge_agent.core.errors import HistoryError
 from edge_agent.core.times import iso
 from edge_agent.core.window import Window
-from edge_agent.sensing.parts import MAX_INTERVAL_S
 from edge_agent.sensing.step_lengths import cut_at_steps
-from training.history.account import Account
-from training.history.extract import Block
-from training.tabular.limits import MAX_STEPS
+from training.history.intervals import MIN_ROWS_FOR_A_STEP, is_setting, own_step
+from training.history.readings import SERIES, Account, Block
 
-DEFAULT_STEP_S = 300
-ROUND_STEPS_S = np.array(
-    [60, 120, 300, 600, 900, 1_200, 1_800, 3_600, 7_200, 10_800, 14_400, 21_600, 43_200, DAY_S]
-)
+MAX_STEPS = 6_000_000
 CHUNK = 1 << 15  # readings at a time, so that the working arrays stay in cache
-MIN_ROWS_FOR_A_STEP = 4
 HOLD_S = 3 * 3_600  # of a value that is recorded only when it changes
 SETTING_HOLD_S = 7 * DAY_S
-
-
-def own_step(times: Ints) -> int | None:
-    """The step of stamps that keep to one, allowing for gaps and a little jitter."""
-    stride = max(1, len(times) // 20_000)
-    gaps = times[1::stride] - times[:-1:stride]
-    gaps = gaps[gaps > 0]
-    if not len(gaps):
-        return None
-    nearest = ROUND_STEPS_S[np.abs(gaps[:, None] - ROUND_STEPS_S).argmin(axis=1)]
-    steps, counts = np.unique(
-        np.where(np.abs(gaps - nearest) <= nearest / 20, nearest, gaps), return_counts=True
-    )
-    # The usual gap, unless a shorter one is common too: then the longer is only a row missed.
-    for step in sorted({int(steps[counts.argmax()]), *steps[counts >= len(gaps) / 4].tolist()}):
-        whole = np.maximum(np.round(gaps / step), 1)
-        if step <= DAY_S and (np.abs(gaps - whole * step) <= step / 20).mean() >= 0.9:
-            return int(step)
-    return None
-
-
-def choose_step(blocks: list[Block], station_step_s: int | None) -> int:
-    """The station's step, unless the temperature was recorded at a regular, coarser one."""
-    leading = [block for block in blocks if "temperature" in block.series] or blocks
-    steps = [None if block.on_change else own_step(block.times) for block in leading if len(block.times) > 1]
-    base = station_step_s or DEFAULT_STEP_S
-    if not steps or None in steps:
-        return base
-    step = max(step for step in steps if step)
-    brief = max(block.times[-1] for block in leading) - min(block.times[0] for block in leading) < DAY_S
-    if step < 10 and brief and station_step_s is None:
-        return step  # a bench test of a fast station: too short to be of any use at five minutes
-    return -(-step // base) * base
+ADDED_UNITS = ("entries", "people", "kW")
 
 
 def to_grid(blocks: list[Block], step_s: int, account: Account) -> Window:
-    blocks = [_placed(part, step_s) for block in blocks for part in _slow_counts_apart(block, step_s)]
+    blocks = [_placed(block, step_s) for block in blocks]
     firsts = [
         int(block.times[known.argmax()])
         for block in blocks
@@ -80,45 +48,54 @@ def to_grid(blocks: list[Block], step_s: int, account: Account) -> Window:
         )
     frame = Window(start, step_s, steps, {})
     series = {}
-    for name in CHANNELS:
+    for name in SERIES:
         if sources := [block for block in blocks if name in block.series]:
-            _check_agreement(sources, name, frame)
-            series[name] = _gridded(sources, name, frame, account)
+            series[name] = _combined(sources, name, frame, account)
     return frame.with_series({name: values for name, values in series.items() if np.isfinite(values).any()})
 
 
-def _slow_counts_apart(block: Block, step_s: int) -> list[Block]:
-    """A counter that fills only every second or twelfth row of a table has a step of its own."""
-    counts = block.series.get("passengers")
-    if counts is None or block.until_next or block.on_change or (known := np.isfinite(counts)).all():
-        return [block]
-    own = own_step(block.times[known])
-    if own is None or not step_s < own <= MAX_INTERVAL_S or known.sum() < MIN_ROWS_FOR_A_STEP:
-        return [block]
-    others = {name: values for name, values in block.series.items() if name != "passengers"}
-    return [
-        replace(block, series=others),
-        Block(block.origin, block.times[known], {"passengers": counts[known]}),
-    ]
+def _combined(sources: list[Block], name: str, frame: Window, account: Account) -> Floats:
+    """Recognised readings continue the first chosen point, as in files from before its heading changed."""
+    first_chosen = next((block.point for block in sources if block.point), "")
+    by_point = defaultdict(list)
+    for block in sources:
+        by_point[block.point or first_chosen].append(block)
+    for blocks in by_point.values():
+        _check_agreement(blocks, name, frame)
+    points = np.array([_gridded(blocks, name, frame, account) for blocks in by_point.values()])
+    if len(points) == 1:
+        return np.asarray(points[0])
+    known, total = np.isfinite(points), np.nansum(points, axis=0)
+    if SERIES[name].unit not in ADDED_UNITS:
+        return np.asarray((total / np.where(known.any(axis=0), known.sum(axis=0), np.nan)).round(6))
+    # A meter can be missing from the sum only between its first and its last reading.
+    return np.where(known.any(axis=0) & (known == in_service(known)).all(axis=0), total.round(6), np.nan)
+
+
+def in_service(known: Flags) -> Flags:
+    """For each row, the columns from its first known value to its last."""
+    return np.asarray(
+        np.logical_or.accumulate(known, 1) & np.logical_or.accumulate(known[:, ::-1], 1)[:, ::-1]
+    )
 
 
 def _shared_over_steps(block: Block, step_s: int) -> Block:
-    """Each count goes to the steps that it was gathered in. One no longer than a step stays whole."""
+    """Each count or power goes to the steps that it covers. One no longer than a step stays whole."""
     starts = block.times + step_s // 50
     seconds = np.diff(starts, append=starts[-1])
-    counts = block.series["passengers"]
+    [(name, counts)] = block.series.items()
     long = (seconds > step_s + step_s // 20) & np.isfinite(counts)
     if not long.any() or seconds[long].sum() > MAX_STEPS * step_s:
-        return Block(block.origin, starts, block.series)
+        return replace(block, times=starts)
     # Whole steps, so that the first and the last of them are not left with a sliver of a count.
     first, last = starts // step_s * step_s, (starts + seconds) // step_s * step_s
     span, times, shared = cut_at_steps(
         np.where(long, first, starts), np.where(long, last, starts + 1), step_s
     )
-    shares = np.where(long[span], shared / np.maximum(last - first, 1)[span], 1)
+    shares = np.where(long[span] & SERIES[name].summed, shared / np.maximum(last - first, 1)[span], 1)
     # Each keeps a stamp of its own, as equal counts at one stamp would be taken for a repeated row.
     times = np.maximum(times, starts[span])
-    return Block(block.origin, times, {"passengers": counts[span] * shares})
+    return replace(block, times=times, series={name: counts[span] * shares})
 
 
 def _placed(block: Block, step_s: int) -> Block:
@@ -129,16 +106,16 @@ def _placed(block: Block, step_s: int) -> Block:
     if own is None or own < step_s or (len(block.times) < MIN_ROWS_FOR_A_STEP and own > step_s):
         return block
     times = block.times + step_s // 50
-    if own == step_s or own % step_s or len(times) * (own // step_s) > MAX_STEPS:
-        return Block(block.origin, times, block.series)
-    parts = own // step_s
-    times = (times[:, None] + step_s * np.arange(parts)).ravel()
+    parts = -(-own // step_s)
+    if parts == 1 or len(times) * parts > MAX_STEPS:
+        return replace(block, times=times)
+    times = (times[:, None] + own * np.arange(parts) // parts).ravel()
     order = np.argsort(times, kind="stable")
     series = {
-        name: np.repeat(values / parts if CHANNELS[name].summed else values, parts)[order]
+        name: np.repeat(values / parts if SERIES[name].summed else values, parts)[order]
         for name, values in block.series.items()
     }
-    return Block(block.origin, times[order], series)
+    return replace(block, times=times[order], series=series)
 
 
 def _readings(sources: list[Block], name: str, account: Account) -> tuple[Ints, Floats]:
@@ -171,14 +148,14 @@ def _gridded(sources: list[Block], name: str, frame: Window, account: Account) -
         index -= index[0]
         sums[steps] += np.bincount(index, np.where(known, part, 0))
         counts[steps] += np.bincount(index, known)
-    if CHANNELS[name].summed:
+    if SERIES[name].summed:
         return np.where(counts > 0, sums, np.nan)
     means = sums / np.where(counts > 0, counts, np.nan)
     means[counts > 1] = means[counts > 1].round(6)
     for block in (block for block in sources if block.on_change):
         latest = np.searchsorted(block.times, frame.times, side="right") - 1
         held = (latest >= 0) & (
-            frame.times - block.times[latest] <= (SETTING_HOLD_S if name in READ_BACK else HOLD_S)
+            frame.times - block.times[latest] <= (SETTING_HOLD_S if is_setting(name) else HOLD_S)
         )
         means = np.where(np.isnan(means) & held, block.series[name][latest], means)
     return means
@@ -196,5 +173,6 @@ def _check_agreement(sources: list[Block], name: str, frame: Window) -> None:
             step = int(apart.argmax())
             raise HistoryError(
                 f"{one.origin} and {other.origin} disagree on {name}, first at {iso(frame.times[step])} "
-                f"({first[step]:g} and {second[step]:g}); name files of one zone and one time zone"
+                f"({first[step]:g} and {second[step]:g}); name files of one zone and one time zone, "
+                f"or choose one, as in --column {shlex.quote(f'{name}={one.names.get(name, name)}')}"
             )

@@ -1,4 +1,7 @@
-"""Any history as one canonical table, with the site's facts."""
+"""Any history as one canonical table, with the site's facts.
+
+exports or the store → blocks of readings → each point's interval → cleaning → one grid of steps
+"""
 
 import sys
 from collections.abc import Sequence
@@ -10,13 +13,14 @@ from edge_agent.control.settings import ControlSettings
 from edge_agent.core.calendar import Calendar, country_calendar
 from edge_agent.core.errors import ConfigError, HistoryError
 from edge_agent.core.window import Window
-from training.history.account import Account
 from training.history.cleaning import cleaned, without_strays
 from training.history.exports import read_exports
-from training.history.extract import Block
-from training.history.grid import choose_step, to_grid
+from training.history.grid import to_grid
+from training.history.intervals import by_interval, choose_step
 from training.history.mapping.zones import Place
+from training.history.meters import with_plant_state
 from training.history.options import Source
+from training.history.readings import SERIES, Account, Block
 from training.history.stored import read_stored
 from training.tabular.stamps import check_timezone
 
@@ -60,13 +64,14 @@ def load_history(
     stamps_zone = check_timezone(timezone) if timezone else site.station.timezone if site else None
     # With a config, --timezone speaks only of the file: the model must keep the station's own hours.
     calendar = _calendar(site, stamps_zone, country)
+    constants: dict[str, float] = {}
     if paths:
-        blocks = read_exports(paths, stamps_zone, place, columns or (), account)
+        blocks, constants = read_exports(paths, stamps_zone, place, columns or (), account)
     elif site and place.zone:
         blocks = [read_stored(site, place.zone, source, account)]
     else:
         raise HistoryError("name a history file, or give --config to read what the agent has stored")
-    window = _tabled(blocks, step_s, account, stored=not paths)
+    window = with_plant_state(_tabled(blocks, step_s, account, stored=not paths), constants)
     for warning in account.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     return History(window, calendar, settings, account, label)
@@ -99,11 +104,14 @@ def _calendar(site: Config | None, timezone: str | None, country: str | None) ->
 
 def _tabled(blocks: list[Block], step_s: int | None, account: Account, *, stored: bool) -> Window:
     blocks = without_strays(blocks, account, stored=stored)
+    # The agent's own steps keep their gaps, so that a replay sees what the daemon saw.
+    blocks = [part for block in blocks for part in by_interval(block, ["passengers"] if stored else SERIES)]
     step_s = choose_step(blocks, step_s)
     window = to_grid([cleaned(block, step_s, account) for block in blocks], step_s, account)
     if not window.has("temperature"):
         dropped = account.causes("temperature")
         why = f"every temperature was dropped ({dropped})" if dropped else "no temperature was found"
+        why += "".join(f" ({line.strip()})" for line in account.read if line.startswith("  not used"))[:1_000]
         raise HistoryError(
             f"{blocks[0].origin}: {why}, and a history needs one; say --column temperature=NAME"
         )

@@ -10,7 +10,7 @@ Histories = Annotated[
     list[Path] | None,
     typer.Argument(
         metavar="[HISTORY]...",
-        help="CSV or spreadsheet exports. With none, --config gives the stored history.",
+        help="CSV files, workbooks or zip archives. With none, --config gives the stored history.",
     ),
 ]
 Timezone = Annotated[
@@ -36,7 +36,8 @@ Columns = Annotated[
     typer.Option(
         "--column",
         metavar="ROLE=NAME[:UNIT]",
-        help="Say which column is which: temperature=T1, temperature=T1:F, time=Date:dmy. Repeatable.",
+        help="Say which column is which: temperature=T1:F, ventilation=Fan:50Hz, power_kw=Meter:kWh, "
+        "running=Status, time=Date:dmy; also sheet=NAME and decimal=comma. Repeatable.",
     ),
 ]
 

@@ -9,10 +9,9 @@ from edge_agent.core.channels import CHANNELS
 from edge_agent.core.errors import HistoryError
 from edge_agent.storage.database import FILE_NAME
 from edge_agent.storage.store import read_history
-from training.history.account import Account
-from training.history.extract import Block
+from training.history.grid import MAX_STEPS
 from training.history.options import Source
-from training.tabular.limits import MAX_STEPS
+from training.history.readings import Account, Block
 
 PAGE_ROWS = 10_000
 _PAGE = (

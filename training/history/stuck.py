@@ -13,9 +13,9 @@ from edge_agent.core.arrays import Floats
 from edge_agent.core.calendar import DAY_S
 from edge_agent.core.channels import AIR, OUTDOOR, READ_BACK
 from edge_agent.core.window import Window
+from edge_agent.sensing.quality import MAX_FLAT_S
 from training.identification.fitting import block_means
 
-MAX_FLAT_S = DAY_S  # real air moves within a day, with the sun and the opening hours
 MAX_FLAT_READINGS = 24  # where steps are long, a day has too few readings to tell
 ROUNDING = 1e-5  # the means of equal readings may differ by this
 MIN_CO2_RANGE_PPM = 10  # of a day's hourly means; a dead sensor may still send noise

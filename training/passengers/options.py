@@ -27,7 +27,8 @@ Columns = Annotated[
     typer.Option(
         "--column",
         metavar="ROLE=NAME",
-        help="Say which column is which, as in passengers=Entries. Repeatable.",
+        help="Say which column is which, as in passengers=Entries; also sheet=NAME and decimal=comma. "
+        "Repeatable.",
     ),
 ]
 ExpectedOut = Annotated[

@@ -1,11 +1,15 @@
-"""A table's columns as numbers or text. What cannot be read is named with its line."""
+"""A table's columns as numbers or text. What cannot be read is named with its line.
 
+What 1,012 means is settled by the first of these that tells: the user's `--column decimal=`, the column's
+other cells, the values that the quantity can have, and the rest of the table.
+"""
+
+import re
 import shlex
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Self, SupportsInt
 
 import numpy as np
@@ -13,39 +17,45 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.arrays import Flags, Floats, Ints
 from edge_agent.core.errors import HistoryError
-from training.history.mapping.headings import TIME_NAMES, Choice, bare, bracketed, squashed
-from training.tabular.numbers import (
+from edge_agent.core.numbers import (
     MISSING,
     AmbiguousNumberError,
     decimal_marks,
     grouping_decimal,
+    is_ambiguous,
     parse_number,
     plain,
 )
+from training.tabular.headings import TIME_NAMES, Choice, bare, bracketed, squashed
 from training.tabular.rows import copy_into
 from training.tabular.stamps import distinct
 
 SAMPLE_ROWS = 300
 SAMPLE_TEXTS = 5_000
+UNIT_NAMES = ("units", "unitofmeasurement", "单位")
+_NUMBER_AND_UNIT = r"[-+<>]?[\d.,]+ ?([^\d\s]\S{0,5}(?: [A-Z]{1,2})?)?"
 
 
 @dataclass(frozen=True)
 class Quantities:
     values: Floats
-    units: dict[str, NDArray[np.bool_]]  # the rows that carry each unit
+    units: dict[str, Flags]  # the rows that carry each unit
     words: Counter[str]  # what stood in place of a number
 
 
 @dataclass(frozen=True)
 class Columns:
-    path: Path
+    origin: str  # for messages: the path, and the sheet or member if it has several
+    called: tuple[str, ...]  # the names of its file or sheet, the shortest first
+    titles: tuple[str, ...]  # the rows above the header
     cells: dict[str, pa.ChunkedArray]  # untrimmed text, null where empty; or numbers that are already read
     lines: NDArray[np.int32]
     separator: str  # empty for a workbook
     choices: list[Choice]
     notes: list[str] = field(default_factory=list)
+    proven_marks: set[str] = field(default_factory=set)  # decimal marks, by some column's possible values
     _trimmed: dict[str, pa.ChunkedArray] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -65,18 +75,35 @@ class Columns:
         cells = (column[int(index)].as_py() for column in self.cells.values())
         return ["" if cell is None or cell != cell else str(cell).strip() for cell in cells]
 
-    def where(self, keep: NDArray[np.bool_]) -> Self:
+    def where(self, keep: Flags) -> Self:
         if keep.all():
             return self
         return replace(self, cells={n: c.filter(keep) for n, c in self.cells.items()}, lines=self.lines[keep])
 
+    def take(self, rows: Ints) -> Self:
+        return replace(self, cells={n: c.take(rows) for n, c in self.cells.items()}, lines=self.lines[rows])
+
+    def _sample(self, name: str) -> list[str]:
+        cells = trimmed(self.cells[name].drop_null()[:SAMPLE_ROWS]).to_pylist()
+        return [plain(cell) for cell in cells if cell.lower() not in MISSING]
+
+    def holds_numbers(self, name: str) -> bool:
+        """Whether most of its first cells are numbers, with or without a unit."""
+        cells = self._sample(name)
+        return 2 * sum(bool(re.fullmatch(_NUMBER_AND_UNIT, cell)) for cell in cells) > len(cells)
+
+    def has_units(self, name: str) -> bool:
+        """Whether its cells, or a column beside it, state units."""
+        found = (re.fullmatch(_NUMBER_AND_UNIT, cell) for cell in self._sample(name))
+        return any(each and each[1] for each in found) or bool(self.find("unit", *UNIT_NAMES))
+
     def fault(self, row: int, name: str, why: str) -> HistoryError:
         value = self.row(row)[self.names.index(name)][:60]
-        return HistoryError(f"{self.path}, line {self.lines[row]}, column {name!r}: {value!r} {why}")
+        return HistoryError(f"{self.origin}, line {self.lines[row]}, column {name!r}: {value!r} {why}")
 
     def chosen(self, role: str) -> tuple[str, str] | None:
-        """The column and unit that `--column` gives this role, if this table has the column."""
-        found = (choice.among(self.names) for choice in self.choices if choice.role == role)
+        """The column and unit that `--column` last gives this role, if this table has the column."""
+        found = (choice.among(self.names) for choice in reversed(self.choices) if choice.role == role)
         return next(filter(None, found), None)
 
     def leaves_out(self, role: str) -> bool:
@@ -89,7 +116,7 @@ class Columns:
         if texts := [choice.text for choice in self.choices if choice.role == role]:
             if not any(texts):
                 return None
-            raise HistoryError(f"{self.path}: --column {role}={texts[0]} names none of {self.listed()}")
+            raise HistoryError(f"{self.origin}: --column {role}={texts[0]} names none of {self.listed()}")
         for wanted in ({squashed(role)}, {squashed(alias) for alias in aliases}):
             if found := [name for name in self.names if bare(name) in wanted]:
                 return self._only(role, found)
@@ -98,14 +125,14 @@ class Columns:
     def require(self, role: str, *aliases: str) -> str:
         if name := self.find(role, *aliases):
             return name
-        raise HistoryError(f"{self.path}: no {role} column among {self.listed()}; say --column {role}=NAME")
+        raise HistoryError(f"{self.origin}: no {role} column among {self.listed()}; say --column {role}=NAME")
 
     def listed(self) -> str:
         return ", ".join(repr(name[:40]) for name in self.names[:40])
 
     def _only(self, role: str, found: list[str]) -> str:
         if len(found) > 1:
-            raise ambiguous(self.path, role, found)
+            raise ambiguous(self.origin, role, found)
         return found[0]
 
     def text(self, name: str) -> list[str]:
@@ -119,18 +146,31 @@ class Columns:
                 raise self.fault(int(rows.argmax()), name, "is not a plain number; remove the text after it")
         return np.where(read.units["%"], read.values / 100, read.values) if "%" in read.units else read.values
 
-    def quantities(self, name: str, tolerate: Callable[[str], bool]) -> Quantities:
-        """Numbers with their units. Text that is tolerated counts as missing."""
+    def quantities(
+        self,
+        name: str,
+        tolerate: Callable[[str], bool],
+        possible: Callable[[Floats], Flags] | None = None,
+        states: Mapping[str, float] | None = None,
+    ) -> Quantities:
+        """Numbers with their units. Text that is tolerated counts as missing.
+
+        `possible` tells the values that the quantity can have, and `states` gives words such as "on" a value.
+        """
         if self.cells[name].type == pa.float64():
             return Quantities(self.cells[name].to_numpy(), {}, Counter())
-        if self._decimal == "." and (values := _plain_numbers(self.cells[name])) is not None:
-            return Quantities(values, {}, Counter())
+        plain_values = _plain_numbers(self.cells[name]) if self._decimal == "." else None
+        if plain_values is not None:
+            return Quantities(plain_values, {}, Counter())
         texts, index = distinct(self.cells[name].fill_null(""))
-        decimal = self._column_decimal(texts[:SAMPLE_TEXTS])
+        decimal = self._column_decimal(texts[:SAMPLE_TEXTS], possible)
         values, units = _simple_numbers(texts, decimal), np.full(len(texts), "", object)
         counts, words = np.bincount(index), Counter[str]()
         for place in np.flatnonzero(np.isnan(values)):
             text = plain(texts[place])
+            if states and text.lower() in states:
+                values[place] = states[text.lower()]
+                continue
             try:
                 values[place], units[place] = parse_number(text, decimal)
             except ValueError as error:
@@ -141,14 +181,26 @@ class Columns:
         carried = [unit for unit in dict.fromkeys(units) if unit][:20]  # more than that are not units
         return Quantities(values[index], {unit: (units == unit)[index] for unit in carried}, +words)
 
-    def _column_decimal(self, texts: list[str]) -> str | None:
+    def _column_decimal(self, texts: list[str], possible: Callable[[Floats], Flags] | None) -> str | None:
+        if self._stated_decimal:
+            return self._stated_decimal
         if marks := decimal_marks(texts):
             return marks.pop() if len(marks) == 1 else None
-        return grouping_decimal(texts) or self._decimal
+        if possible and (mark := _only_possible_mark(texts, possible)):
+            self.proven_marks.add(mark)
+            return mark
+        proven = next(iter(self.proven_marks)) if len(self.proven_marks) == 1 else None
+        return grouping_decimal(texts) or proven or self._decimal
+
+    @property
+    def _stated_decimal(self) -> str | None:
+        return next((choice.text for choice in reversed(self.choices) if choice.role == "decimal"), None)
 
     @cached_property
     def _decimal(self) -> str | None:
         """The decimal mark of the table as a whole, for a column that does not show its own."""
+        if self._stated_decimal and self.separator:
+            return self._stated_decimal
         if not self.separator:
             return "."
         columns = [cells for name, cells in self.cells.items() if bare(name) not in TIME_NAMES]
@@ -192,6 +244,18 @@ def _plain_numbers(cells: pa.ChunkedArray) -> Floats | None:
     return values
 
 
+def _only_possible_mark(texts: list[str], possible: Callable[[Floats], Flags]) -> str | None:
+    """21.105 is a temperature only with a decimal point, and 1.012 is CO2 only with a decimal comma."""
+    doubtful = [text for text in map(plain, texts) if is_ambiguous(text)]
+    if not doubtful:
+        return None
+    shares = {
+        mark: possible(np.array([parse_number(text, mark)[0] for text in doubtful])).mean() for mark in ".,"
+    }
+    worse, better = sorted(shares, key=shares.__getitem__)
+    return better if shares[better] > 0.5 and shares[worse] < 0.1 else None
+
+
 def _simple_numbers(texts: list[str], decimal: str | None) -> Floats:
     """Texts that are only digits and the decimal mark, all at once. The rest are NaN."""
     cells = pa.array(texts, pa.string())
@@ -200,13 +264,13 @@ def _simple_numbers(texts: list[str], decimal: str | None) -> Floats:
     return np.array(numbers.to_numpy(zero_copy_only=False))
 
 
-def ambiguous(path: Path, role: str, names: list[str]) -> HistoryError:
+def ambiguous(origin: str, role: str, names: list[str]) -> HistoryError:
     listed = " and ".join(map(repr, names[:8]))
     option = shlex.quote(f"{role}={names[0]}")
-    return HistoryError(f"{path}: {listed} could each be {role}; choose one, as in --column {option}")
+    return HistoryError(f"{origin}: {listed} could each be {role}; choose one, as in --column {option}")
 
 
 def _why_no_number(error: ValueError) -> str:
     if isinstance(error, AmbiguousNumberError):
-        return "could have decimals or thousands; save the file without thousands separators"
+        return "could have decimals or thousands; say --column decimal=point or --column decimal=comma"
     return "is not a number; correct it or leave the cell empty"

@@ -4,12 +4,14 @@ import csv
 import re
 import statistics
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
 
-from training.history.mapping.headings import TIME_NAMES, bare
+from training.tabular.headings import TIME_NAMES, bare
 
 SEPARATORS = (",", ";", "\t", "|")
 SAMPLE_ROWS = 200
+MAX_LINES_ABOVE = 2_000  # the header may lie this far down, under a key with a line for each point
 Row = Sequence[str]
 
 _UNIT = re.compile(
@@ -17,12 +19,52 @@ _UNIT = re.compile(
     r"|[uµμm]g/m\^?[3³]|[km]?wh?|min|km)\s*[\])）]?",
     re.IGNORECASE,
 )
+_KEY = r"[^\W\d]+ ?\d+:"
 _STAMP = re.compile(r"\d[-/.]\w+[-/.]\d")
-_VALUE = re.compile(r"^[-+<>−']?\s*[.,]?\d|\d:\d\d|\d, \d{4}")
+# A number, a time of day or a date. "GMT+02:00" and a serial number such as 2041:2042 are parts of headings.
+_VALUE = re.compile(r"^[-+<>−']?\s*[.,]?\d|(?<![-+\d])\d\d?:\d\d(?!\d)|\d, \d{4}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: list[str]  # one for each cell of a usual row; empty where the header has none
+    header_lines: int  # up to the header's last
+    titles: tuple[str, ...]  # the rows above the header
+    key: dict[str, str]  # fuller names for columns, where those rows give them
+
+
+def find_layout(lines: Sequence[str], separator: str | None) -> Layout:
+    """From a file's first lines."""
+    if declared := re.fullmatch(r'"?sep=([,;\t|])"?\W*', lines[0]):
+        lines, separator = ["\n", *lines[1:]], separator or declared[1]
+    separator = separator or find_separator(lines)
+    rows = split_rows(lines, separator)
+    header = find_header(rows)
+    last = header + (header + 1 < len(rows) and is_units_row(rows[header + 1]))
+    names = column_names(rows[header], rows[last] if last > header else [], rows[last + 1 :])
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for _ in range(last + 1):
+        next(reader)
+    above = [cells for row in rows[:header] if (cells := [cell.strip() for cell in row if cell.strip()])]
+    # Siemens Apogee heads its columns Point_1 and Point_2, and has rows such as "Point_1:", "HALL.RMT" above.
+    key = {
+        row[0][:-1]: f"{row[1]} ({row[0][:-1]})" for row in above if _is_key_row(row) and row[0][:-1] in names
+    }
+    titles = tuple(" ".join(row) for row in above if not _is_key_row(row))
+    return Layout(separator, names, reader.line_num, titles, key)
 
 
 def split_rows(lines: Sequence[str], separator: str) -> list[list[str]]:
-    return list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), SAMPLE_ROWS))
+    """SAMPLE_ROWS rows, beside those of a key."""
+    key_lines = sum(bool(re.match(rf'"?{_KEY}', line)) for line in lines)
+    return list(
+        islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), SAMPLE_ROWS + key_lines)
+    )
+
+
+def _is_key_row(row: Row) -> bool:
+    return len(row) > 1 and bool(re.fullmatch(_KEY, row[0].strip()))
 
 
 def find_separator(lines: Sequence[str]) -> str:
@@ -56,7 +98,7 @@ def holds_values(row: Row) -> bool:
 
 def find_header(rows: Sequence[Row]) -> int:
     """The index of the widest row of words that has values under it."""
-    used = [index for index, row in enumerate(rows) if filled(row)]
+    used = [index for index, row in enumerate(rows) if filled(row) and not _is_key_row(row)]
     if not used:
         return 0
     usual = statistics.median_high(filled(rows[index]) for index in used)
@@ -70,6 +112,16 @@ def find_header(rows: Sequence[Row]) -> int:
     if above in worded and is_units_row(rows[best]):
         best = above
     return next(index for index in worded if rows[index] == rows[best])
+
+
+def is_table(rows: Sequence[Row]) -> bool:
+    return sum(filled(row) > 1 and holds_values(row) for row in rows) > 2
+
+
+def has_stamps(rows: Sequence[Row]) -> bool:
+    """Whether nearly every row under the header has a date, as a sheet of settings or statistics has not."""
+    body = [row for row in rows[find_header(rows) + 1 :] if filled(row)]
+    return sum(any(_STAMP.search(cell) for cell in row) for row in body) > 0.7 * len(body)
 
 
 def is_units_row(row: Row) -> bool:

@@ -5,7 +5,6 @@ import csv
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -15,15 +14,15 @@ import pyarrow.csv
 from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import HistoryError
 from training.tabular import layout
-from training.tabular.limits import MAX_ROWS
 
+MAX_ROWS = 20_000_000
 BLOCK_BYTES = 1 << 18  # small enough to stay in the processor's cache; also the longest row
 UNCLOSED = "a quote is never closed; mend or delete that line"
 
 
 @dataclass(frozen=True)
 class Body:
-    path: Path
+    origin: str
     data: bytes  # the whole file, in UTF-8
     start: int
     first_line: int
@@ -71,7 +70,7 @@ class Body:
         ):
             if (rows := rows + len(batch)) + len(ragged) > MAX_ROWS:
                 raise HistoryError(
-                    f"{self.path}: over the limit of {MAX_ROWS:,} rows; export a shorter period"
+                    f"{self.origin}: over the limit of {MAX_ROWS:,} rows; export a shorter period"
                 )
             yield batch
 
@@ -110,13 +109,13 @@ class Body:
     def _fitted(self, text: str, line: int) -> list[str]:
         """A row with its trailing empty cells made up or cut off."""
         if text.count('"') % 2 and "\n" in text.strip():
-            raise HistoryError(f"{self.path}, line {line}: {UNCLOSED}")
+            raise HistoryError(f"{self.origin}, line {line}: {UNCLOSED}")
         row = next(csv.reader([text], delimiter=self.separator, skipinitialspace=True), [])
         if not layout.filled(row):
             return [""] * self.width
         if any(cell.strip() for cell in row[self.width :]):
             raise HistoryError(
-                f"{self.path}, line {line}: {len(row)} cells under a header of {self.width}; "
+                f"{self.origin}, line {line}: {len(row)} cells under a header of {self.width}; "
                 f"name every column, and put quotes round values that contain {self.separator!r}"
             )
         return (row + [""] * self.width)[: self.width]
@@ -131,7 +130,7 @@ class Body:
         if len(short) > 1 and not pc.any(pc.and_(pc.is_valid(whole[0]), pc.is_null(whole[-1]))).as_py():
             return
         for row, text in short.items():
-            place = f"{self.path}, line {self.first_line + row}"
+            place = f"{self.origin}, line {self.first_line + row}"
             # A logger that lost power leaves part of a last line, in which 58.5 may have become 5.
             if len(short) == 1 and self.data.endswith(b"\n" + text.encode()):
                 raise HistoryError(f"{place}: it is cut off; delete that line")
@@ -145,7 +144,7 @@ class Body:
         """An open quote in the last cell swallows the rows below, yet leaves a table of the right width."""
         swallowed = pc.match_substring_regex(last, rf"\n(.*[{self.separator}]){{{min(self.width - 1, 50)}}}")
         if (row := pc.index(swallowed, True).as_py()) >= 0:
-            raise HistoryError(f"{self.path}, line {self.first_line + row}: {UNCLOSED}")
+            raise HistoryError(f"{self.origin}, line {self.first_line + row}: {UNCLOSED}")
 
 
 def copy_into(numbers: pa.Array, values: Floats) -> None:

@@ -1,8 +1,14 @@
-"""Columns of time stamps as Unix seconds. Each distinct date and time of day is parsed once."""
+"""Columns of time stamps as Unix seconds.
+
+ISO 8601 is cast by Arrow. Otherwise each distinct date and time of day is parsed once, by the spellings
+of edge_agent/core/dates.py. Local times become UTC a day at a time, and singly only where clocks change.
+"""
 
 import contextlib
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -11,16 +17,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.arrays import Flags, Floats, Ints
 from edge_agent.core.calendar import DAY_S
-from edge_agent.core.errors import HistoryError
-from training.tabular.dates import SERIAL_OF_1970, BadDateError, parse_clock, parse_dates
-from training.tabular.numbers import plain
-
-_DATE_AND_CLOCK = (
-    r"(?i)^(?P<date>.*?)(?:(?:[\s\x{a0}\x{3000},_t日]+|^)"
-    r"(?P<clock>(?:上午|下午|凌晨|早上|晚上)?\s*\d\d?(?:[:：时点h]|\s?[ap]m).*?)(?P<year> (?:19|20)\d\d)?)?$"
+from edge_agent.core.dates import (
+    DATE_AND_CLOCK,
+    ORDERS,
+    SERIAL_OF_1970,
+    SERIALS,
+    BadDateError,
+    date_order,
+    date_readings,
+    offset_of_letters,
+    parse_clock,
+    ticks_per_second,
 )
+from edge_agent.core.errors import HistoryError
+from edge_agent.core.numbers import plain
+
 LAST_DAY = 80_000  # in 2189; later stamps are strays, and need no exact offset
 _GROUPED = r"\d{1,3}([,.\s]\d{3}){3,}"  # Unix time with thousands separators
 _BARE_CLOCK = r"^(\d{4}-?\d\d-?\d\d)[T _](\d\d)[.-]?(\d\d)[.-]?(\d\d)?([Z+].*)?$"
@@ -30,21 +43,56 @@ _BARE_CLOCK = r"^(\d{4}-?\d\d-?\d\d)[T _](\d\d)[.-]?(\d\d)[.-]?(\d\d)?([Z+].*)?$
 class Stamps:
     seconds: Floats  # since 1970 on the clock that was written
     offsets: Floats  # of that clock from UTC; NaN where the stamp does not say
+    timezone: str | None = None  # of the stamps that do not say
+    letters: Mapping[str, Flags] = field(
+        default_factory=dict
+    )  # the rows with each abbreviation, until placed
+    stated_offset_s: float | None = None  # by a heading
 
     def take(self, rows: Ints) -> "Stamps":
-        return Stamps(self.seconds[rows], self.offsets[rows])
+        return Stamps(self.seconds[rows], self.offsets[rows], self.timezone)
 
-    def in_utc(self, timezone: str | None) -> Floats:
+    def placed(self, timezone: str | None) -> "Stamps":
+        """With the site's time zone, which also tells what CST means. Raises BadDateError."""
+        offsets = self.offsets.copy() if self.letters else self.offsets
+        for letters, rows in self.letters.items():
+            days, index = np.unique((self.seconds[rows] // DAY_S).astype(np.int64), return_inverse=True)
+            try:
+                daily = [offset_of_letters(letters, day, timezone) for day in days.tolist()]
+            except ValueError as error:
+                raise BadDateError(int(rows.argmax()), str(error)) from None
+            offsets[rows] = np.array(daily, float)[index]
+        return Stamps(self.seconds, offsets, timezone)
+
+    def at_offset(self, offset_s: float | None) -> "Stamps":
+        offsets = np.where(np.isnan(self.offsets), offset_s or 0, self.offsets)
+        return replace(self, offsets=offsets, stated_offset_s=offset_s)
+
+    def in_utc(self) -> Floats:
         """NaN for a bare stamp that the zone's clocks skipped, or if there is no zone."""
         bare = np.isnan(self.offsets)
-        if timezone and bare.all():
-            times = _localised(self.seconds, timezone)
+        if self.timezone and bare.all():
+            times = _localised(self.seconds, self.timezone)
         else:
             times = self.seconds - self.offsets
-            if timezone and bare.any():
-                times[bare] = _localised(self.seconds[bare], timezone)
+            if self.timezone and bare.any():
+                times[bare] = _localised(self.seconds[bare], self.timezone)
         times += 0.002  # spreadsheets store 08:05 as 08:04:59.999
         return np.floor(times, out=times)
+
+    def described(self) -> str:
+        """How they were placed in time, as the end of a sentence. Empty if each stamp says."""
+        if self.stated_offset_s is not None:
+            return f", at UTC{self.stated_offset_s / 3_600:+g} as the file says"
+        return f", local time in {self.timezone}" if np.isnan(self.offsets).any() else ""
+
+    def fixed_zone_advice(self) -> str:
+        """The option for a logger that keeps the zone's standard time all year."""
+        usual = float(np.clip(np.median(self.seconds), 0, LAST_DAY * DAY_S))
+        moment = datetime.fromtimestamp(usual, ZoneInfo(self.timezone or "UTC"))
+        hours = ((moment.utcoffset() or timedelta()) - (moment.dst() or timedelta())) / timedelta(hours=1)
+        # These names have their signs reversed, and exist only for whole hours.
+        return f"--timezone Etc/GMT{-round(hours):+}" if hours.is_integer() else "a --timezone without"
 
 
 def check_timezone(timezone: str) -> str:
@@ -86,7 +134,7 @@ def _counted(cells: pa.ChunkedArray) -> Stamps:
     usual, bare = float(np.median(numbers)), np.full(len(cells), np.nan)
     if pc.mean(pc.match_substring_regex(cells, r"^\d([.,]\d{1,5})?[eE]").cast(pa.int8())).as_py() > 0.5:
         raise BadDateError(0, "was rounded by a spreadsheet; use the file as it was exported")
-    if 20_000 < usual < 80_000:
+    if SERIALS[0] < usual < SERIALS[1]:
         return Stamps(np.round((numbers - SERIAL_OF_1970) * DAY_S), bare)
     if len(digits := f"{usual:.0f}") in (8, 10, 12, 14) and digits[:2] in ("19", "20"):
         form = "%Y%m%d%H%M%S"[: len(digits) - 2]
@@ -95,38 +143,41 @@ def _counted(cells: pa.ChunkedArray) -> Stamps:
             return Stamps(moments.to_numpy("datetime64[s]").astype(np.float64), bare)
         if len(digits) != 10:
             raise BadDateError(int(moments.isna().argmax()), "is not a date; write it as 2026-07-13 08:05")
-    for per_second in (1, 1e3, 1e6, 1e9):
-        if 3e8 < usual / per_second < 5e9:
-            return Stamps(np.minimum(numbers / per_second, 1e11), np.zeros(len(cells)))
+    if 3e8 < usual / ticks_per_second(usual) < 5e9:
+        return Stamps(np.minimum(numbers / ticks_per_second(usual), 1e11), np.zeros(len(cells)))
     raise BadDateError(0, "is not a date or a Unix time; write it as 2026-07-13 08:05")
 
 
 def _spelled(cells: pa.ChunkedArray, order: str | None) -> Stamps:
     if pc.any(pc.match_substring_regex(cells[:100], _BARE_CLOCK)).as_py():
         cells = pc.replace_substring_regex(cells, _BARE_CLOCK, r"\1 \2:\3:\4\5")
-    parts = pc.extract_regex(cells, _DATE_AND_CLOCK)
+    parts = pc.extract_regex(cells, DATE_AND_CLOCK)
     date, clock, year = (pc.struct_field(parts, name).fill_null("") for name in ("date", "clock", "year"))
     texts, index = distinct(pc.binary_join_element_wise(date, year, ""))
+    texts = [plain(text) for text in texts]
     try:
-        days = np.array(parse_dates([plain(text) for text in texts], order), np.float64)[index]
+        order = date_order(texts, [order] if order else ORDERS)
     except BadDateError as error:
         raise type(error)(int(np.argmax(index == error.index)), str(error)) from None
-    seconds, offsets = parse_clocks(clock, empty=0.0)
-    return Stamps(days * DAY_S + seconds, offsets)
+    days = np.array([date_readings(text)[order] for text in texts], np.float64)[index]
+    clocks = parse_clocks(clock, empty=0.0)
+    return replace(clocks, seconds=days * DAY_S + clocks.seconds)
 
 
-def parse_clocks(cells: pa.ChunkedArray, empty: float) -> tuple[Floats, Floats]:
-    """Seconds since midnight, and offsets from UTC."""
+def parse_clocks(cells: pa.ChunkedArray, empty: float) -> Stamps:
+    """As stamps of the first day of 1970. An empty cell gives `empty` seconds."""
     texts, index = distinct(cells)
     parsed = np.full((len(texts), 2), (empty, np.nan))
+    letters = np.full(len(texts), "", object)
     for place, text in enumerate(map(plain, texts)):
         try:
             if text:
-                parsed[place] = parse_clock(text)
+                parsed[place, 0], parsed[place, 1], letters[place] = parse_clock(text)
         except ValueError:
             why = "has no time of day that can be read; write it as 08:05, or with an offset as 08:05+08:00"
             raise BadDateError(int(np.argmax(index == place)), why) from None
-    return parsed[index, 0], parsed[index, 1]
+    lettered = {each: (letters == each)[index] for each in dict.fromkeys(letters) if each}
+    return Stamps(parsed[index, 0], parsed[index, 1], letters=lettered)
 
 
 def _localised(wall: Floats, timezone: str) -> Floats:
@@ -172,10 +223,10 @@ def _across_change(wall: Floats, zone: ZoneInfo, newest_first: bool) -> Floats:
 def parse_moment(text: str, timezone: str | None) -> int:
     """A time typed on the command line. Without an offset it is the site's local time."""
     try:
-        stamps = parse_stamps(pa.chunked_array([[text.strip()]]))
+        stamps = parse_stamps(pa.chunked_array([[text.strip()]])).placed(timezone)
     except BadDateError:
         raise HistoryError(f"cannot read the time {text!r}; write it as 2026-07-13T08:05:00Z") from None
-    (moment,) = stamps.in_utc(timezone)
+    (moment,) = stamps.in_utc()
     if np.isnan(moment):
         why = f"does not exist in {timezone}" if timezone else "has no offset"
         raise HistoryError(f"the time {text!r} {why}; add an offset such as Z or +08:00, or give --timezone")

@@ -1,25 +1,33 @@
-"""The one reader under every kind of table, and the one writer."""
+"""The one reader under every kind of table, and the one writer.
 
+Each part of a file is searched for its separator and its header. The rows under the header become
+columns, less empty rows, comments, repeated headers and a footer.
+"""
+
+import csv
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from edge_agent.core.arrays import Flags
 from edge_agent.core.errors import HistoryError
-from training.history.mapping.headings import parse_choices
 from training.tabular import layout
-from training.tabular.files import Sheet, read_sheet
-from training.tabular.table import Table
+from training.tabular.files import SAMPLE_BYTES, Part, choose_sheet, read_parts
+from training.tabular.headings import Choice, parse_choices
+from training.tabular.rows import Body
+from training.tabular.time_columns import Table
 
-__all__ = ["Table", "read_table", "write_table"]
+__all__ = ["Table", "read_table", "read_tables", "write_table"]
 
+MAX_COLUMNS = 2_000
 FOOTER_ROWS = 20
 _SUMMARY = re.compile(
     r"((grand |sub)?totals?|sum|average|avg|mean|min|max|minimum|maximum|count|moyenne|summe)\b[^0-9]*$"
@@ -29,30 +37,77 @@ _SUMMARY = re.compile(
 _FORMULA = r"^(?=\s*[-=+@]|[\t\r])(?![-+]?[0-9.]+([eE][-+]?[0-9]+)?$)"
 
 
-def read_table(
+def read_tables(
     path: Path, columns: Sequence[str] | None = (), measured: Callable[[str], object] = lambda name: False
-) -> Table:
-    """A CSV file or a workbook. `columns` holds the user's `--column` choices.
+) -> Iterator[Table]:
+    """Each table of a CSV file, a workbook or an archive. `columns` holds the user's `--column` choices.
 
     `measured` tells, by name, the columns that are wanted only as numbers; they are read faster.
     """
-    sheet = read_sheet(path, measured)
-    names = _unique([name or f"column {index + 1}" for index, name in enumerate(sheet.names)])
-    raw = {
+    choices = parse_choices(columns)
+    for part in read_parts(path, [choice.text for choice in choices if choice.role == "sheet"]):
+        try:
+            table, header = _parse(part, choices, measured)
+        except (csv.Error, pa.ArrowInvalid) as error:
+            why = f"not a table ({error}); look for a quote that is never closed"
+            raise HistoryError(f"{part.origin}: {why}") from None
+        del part  # a large file's text would otherwise stay in memory beside its columns
+        yield _only_readings(table, header).with_joined_date()
+
+
+def read_table(path: Path, columns: Sequence[str] | None = ()) -> Table:
+    """The one table of a file. Where it has several, the user must choose."""
+    first, *others = islice(read_tables(path, columns), 8)
+    if others:
+        advice = choose_sheet(table.called[0] for table in (first, *others))
+        raise HistoryError(f"{path}: holds several tables; {advice}")
+    return first
+
+
+def _parse(part: Part, choices: list[Choice], measured: Callable[[str], object]) -> tuple[Table, list[str]]:
+    """The table with all its rows, and its header as it is written."""
+    raw_lines = part.text[:SAMPLE_BYTES].splitlines(keepends=True)[
+        : layout.MAX_LINES_ABOVE + 2 * layout.SAMPLE_ROWS
+    ]
+    lines = [line.decode(errors="ignore").lstrip("\ufeff") for line in raw_lines]
+    if not any(line.strip(" \t\r\n,;") for line in lines):
+        raise HistoryError(f"{part.origin}: the file is empty; export it again")
+    found = layout.find_layout(lines, "," if part.from_workbook else None)
+    if not found.names:
+        raise HistoryError(f"{part.origin}: there is no header; give each column a name in the first row")
+    if len(found.names) > MAX_COLUMNS:
+        raise HistoryError(
+            f"{part.origin}: over the limit of {MAX_COLUMNS} columns; export only those you need"
+        )
+
+    names = _unique([found.key.get(name, name) or f"column {n + 1}" for n, name in enumerate(found.names)])
+    start = sum(map(len, raw_lines[: found.header_lines]))
+    body = Body(part.origin, part.text, start, found.header_lines + 1, found.separator, len(names))
+    states_comma = any(choice.role == "decimal" and choice.text == "," for choice in choices)
+    columns = body.columns([n for n, name in enumerate(found.names) if measured(name) and not states_comma])
+    cells = {
         name: column
-        for name, heading, column in zip(names, sheet.names, sheet.columns, strict=True)
+        for name, heading, column in zip(names, found.names, columns, strict=True)
         if heading or column.null_count < len(column)
     }
-    table = Table(path, raw, sheet.lines, sheet.separator, parse_choices(columns))
-    keep = _filled(table) & ~_interruptions(table, sheet) if raw and len(table) else np.zeros(0, bool)
+    numbered = np.arange(body.first_line, body.first_line + len(columns[0]), dtype=np.int32)
+    separator = "" if part.from_workbook else found.separator
+    table = Table(part.origin, part.names, found.titles, cells, numbered, separator, choices)
+    return table, [name for name in found.names if name]
+
+
+def _only_readings(table: Table, header: list[str]) -> Table:
+    keep = (
+        _filled(table) & ~_interruptions(table, header) if table.cells and len(table) else np.zeros(0, bool)
+    )
     for row in np.flatnonzero(keep)[::-1][:FOOTER_ROWS]:
         if not _is_footer(table.row(row)):
             break
         keep[row] = False
-        table.notes.append(f"{path}, line {sheet.lines[row]}: skipped a footer")
+        table.notes.append(f"{table.origin}, line {table.lines[row]}: skipped a footer")
     if not keep.any():
-        raise HistoryError(f"{path}: there are no rows under the header; export it again")
-    return table.where(keep).with_joined_date()
+        raise HistoryError(f"{table.origin}: there are no rows under the header; export it again")
+    return table.where(keep)
 
 
 def _unique(names: list[str]) -> list[str]:
@@ -64,7 +119,7 @@ def _unique(names: list[str]) -> list[str]:
     return unique
 
 
-def _filled(table: Table) -> NDArray[np.bool_]:
+def _filled(table: Table) -> Flags:
     filled = np.zeros(len(table), bool)
     for name in table.names:
         cells = table.cells[name]
@@ -76,12 +131,13 @@ def _filled(table: Table) -> NDArray[np.bool_]:
     return filled
 
 
-def _interruptions(table: Table, sheet: Sheet) -> NDArray[np.bool_]:
+def _interruptions(table: Table, header: list[str]) -> Flags:
     """Comments, and the header again where pages or files were joined."""
     if table.cells[table.names[0]].type == pa.float64():
         return np.zeros(len(table), bool)  # it would not have been read as numbers
-    header = [name for name in sheet.names if name] or [""]
-    first, named = table.texts(table.names[0]), table.texts(header[0] or table.names[0])
+    header = header or [""]
+    first = table.texts(table.names[0])
+    named = table.texts(header[0]) if header[0] in table.cells else first
     marked = pc.or_(
         pc.or_(pc.starts_with(first, "#"), pc.starts_with(first, "\ufeff")), pc.equal(named, header[0])
     )
@@ -93,7 +149,7 @@ def _interruptions(table: Table, sheet: Sheet) -> NDArray[np.bool_]:
         skipped[row] = comment or words == header
         if not skipped[row] and len(words) > 1 and not layout.holds_values(cells):
             raise HistoryError(
-                f"{table.path}, line {table.lines[row]}: a second table starts, with other columns; "
+                f"{table.origin}, line {table.lines[row]}: a second table starts, with other columns; "
                 "save each table as a file of its own"
             )
     return skipped

@@ -1,12 +1,17 @@
-"""Which channel a column's name stands for, in English or Chinese."""
+"""Which channel a column's name stands for, in English or Chinese.
+
+A name is cut into words, with Chinese terms and spellings such as PM2.5 replaced by one English word. One
+word must name the quantity, and none may make it the plant's own air, a device's or a statistic.
+"""
 
 import re
 from dataclasses import dataclass
+from enum import IntEnum
 
-from edge_agent.core.channels import CHANNELS
-from training.history.mapping.headings import bracketed
-from training.history.mapping.units import find_unit
-from training.tabular.numbers import plain
+from edge_agent.core.channels import CHANNELS, OUTDOOR
+from edge_agent.core.numbers import plain
+from training.history.mapping.units import Logged, find_unit
+from training.tabular.headings import bracketed, unbracketed
 
 # Longer terms first: each is replaced by the English word beside it.
 _TERMS = {
@@ -49,14 +54,23 @@ _PLAIN |= {"concentration", "conc", "level", "current", "count", "mass", "hvac",
 _OTHER = re.compile(
     "supply|return|exhaust|discharge|mixed|duct|coil|sa|ra|ma|da|water|chw|hw|chilled|boiler|condenser|inlet"
     "|outlet|cpu|gpu|soc|chip|board|pcb|device|battery|cabinet|soil|surface|radiant|globe|colou?r|derived|dew"
-    "|wet|apparent|ratio|abs|absolute|specific|estimated|min|max|minimum|maximum|high|low|std|stddev|delta"
+    "|wet|apparent|ratio|abs|absolute|specific|estimated|est|baseline|min|max|minimum|maximum|high|low|std|stddev|delta"
     "|diff|status|state|category|class|index|aqi|alarm|alert|flag|quality|limit|threshold|offset|calibration"
     "|unit|units|id|presence|exits?|factor|reactive|forecast|predicted|p10|p50|p90|fan|mode|plug|lighting"
 )
 _SETPOINT = {"setpoint", "sp", "stpt", "target"}
-# A plant has many points like these, so only the channel's own name says which one is meant.
-_BY_NAME_ONLY = {"plant_kw", "fuel_kw", "supply_setpoint", "chilled_water_setpoint", "supply_temperature"}
-_BY_NAME_ONLY |= {"supply_air", "outdoor_air", "irradiance"}
+_SERIAL = re.compile(
+    r"(?i)\b(?:(?:lgr|sen|logger|sensor|device) )?(?:s/n|sn|serial(?: no| number)?|id)[:#. ]+[\w-]*\d[\w:-]*"
+)
+_LIKE_A_UNIT = re.compile(r"[%°]|^[^\s:]*\w/\w\S*$|(?i:^(hz|rpm|v|ma|cfm|kvarh?|kva)$)")
+
+
+class Rank(IntEnum):
+    """Of several columns for one channel, the one of the highest rank is taken."""
+
+    WEAK = 0  # a dry-bulb temperature is mostly the weather's
+    USUAL = 1
+    CANONICAL = 2
 
 
 @dataclass(frozen=True)
@@ -64,49 +78,69 @@ class Meaning:
     channel: str
     unit: str  # as written; empty if the name gives none
     place: frozenset[str]  # words that are left over, such as a hall's name
-    weak: bool  # gives way to any other column of that channel
+    rank: Rank
 
 
 def words_of(name: str) -> list[str]:
-    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{3})", " ", plain(name)).lower()
+    text = _SERIAL.sub(" ", plain(name))
+    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{3})", " ", text).lower()
     for pattern, word in _TERMS.items():
         text = re.sub(pattern, f" {word} ", text)
     return re.findall(r"pm25|pm10|co2|p[159]0|[a-zà-ÿ]+|\d+|[^\W\da-z_]+", text)
 
 
 def unit_in(name: str, channel: str) -> str:
-    """The unit in a name's brackets or at its end. One that is unknown but looks like a unit counts."""
-    name = re.sub(r" #\d+$", "", plain(name))
-    for part in bracketed(name):
-        if find_unit(channel, part) or re.search(r"[%°]|\w/\w", part):
-            return part
-    starts = [found.end() for found in re.finditer(r"[\s_/,-]|.(?=[°%])|[^\x00-\x7fμ°]|[a-z](?=[CF]$)", name)]
-    ends = [name[start:] for start in starts if name[start:].lower() not in ("count", "total")]
-    unit = next((end for end in ends if find_unit(channel, end)), "")
-    # In "Temp zone C" the letter names a place.
-    return "" if re.search(r"(?i)(zone|hall|room|area|platform|gate)[\s_-][cfk]$", name) else unit
+    """The unit in a name's brackets, after a comma or at its end. What only looks like one counts too."""
+    name = _SERIAL.sub("", plain(name))
+    in_brackets = [field.strip() for part in bracketed(name) for field in (part, *re.split("[,;]", part))]
+    outside = unbracketed(name)
+    after_commas = [field.strip() for field in outside.split(",")[1:]]
+    starts = re.finditer(r"[\s_/,-]|.(?=[°%])|[^\x00-\x7fμ°]|[a-z](?=[CF]$)", outside)
+    ends = [outside[start.end() :] for start in starts]
+    if re.search(r"(?i)(zone|hall|room|area|platform|gate)[\s_-][cfk]$", outside):
+        ends = []  # in "Temp zone C" the letter names a place
+    stated = in_brackets + after_commas
+    known = next((text for text in stated if find_unit(channel, text)), "")
+    unknown = next((text for text in stated if _LIKE_A_UNIT.search(text)), "")
+    at_end = next(
+        (end for end in ends if end.lower() not in ("count", "total") and find_unit(channel, end)), ""
+    )
+    return known or (at_end if "°" in at_end else unknown or at_end)
 
 
 def meaning_of(name: str) -> Meaning | None:
-    if (exact := "_".join(re.split(r"[(\[]", plain(name).lower())[0].split())) in _BY_NAME_ONLY:
-        return Meaning(exact, unit_in(name, exact), frozenset(), weak=False)
+    """Any channel is known by its canonical name. Only those of the tables above are known by others."""
+    if canonical := _canonical(name):
+        return Meaning(canonical, unit_in(name, canonical), frozenset(), Rank.CANONICAL)
     words = set(words_of(name))
     channel = _channel(words, name)
     if channel is None or any(_OTHER.fullmatch(word) for word in words - _unit_words(name, channel)):
         return None
     unit = unit_in(name, channel)
-    if channel == "power_kw" and not find_unit(channel, unit):
-        return None  # watts or kilowatts cannot be told from the values
+    if channel == "power_kw" and not ((found := find_unit(channel, unit)) and found.logged is Logged.VALUE):
+        return None  # watts or kilowatts cannot be told from the values, and kWh may be any meter's
     if channel.endswith("humidity") and "g/" in unit:
         return None
     if "count" in words and channel not in ("passengers", "occupancy"):
         return None
-    known = {word for spellings in _QUANTITIES.values() for word in spellings.split()}
-    place = (
-        words - known - _PLAIN - _OUTDOOR - _SETPOINT - _unit_words(name, channel) - {"heating", "cooling"}
-    )
-    weak = "drybulb" in words or name == f"{channel}_count"
-    return Meaning(channel, unit, frozenset(place), weak)
+    known = {
+        "t",
+        "heating",
+        "cooling",
+        *(word for spellings in _QUANTITIES.values() for word in spellings.split()),
+    }
+    place = words - known - _PLAIN - _OUTDOOR - _SETPOINT - _unit_words(name, channel)
+    is_weak = "drybulb" in words or name == f"{channel}_count"
+    return Meaning(channel, unit, frozenset(place), Rank.WEAK if is_weak else Rank.USUAL)
+
+
+def _canonical(name: str) -> str | None:
+    """The channel with just this name. Brackets may add its unit, but nothing like "(outdoor)"."""
+    written = unbracketed(name).lower()
+    channel = "_".join(written.split())
+    if channel not in CHANNELS or not all(find_unit(channel, part) for part in bracketed(name)):
+        return None
+    return channel if channel == written or CHANNELS[channel].unit else None  # "Supply Air" is a temperature
 
 
 def _unit_words(name: str, channel: str) -> set[str]:
@@ -123,6 +157,11 @@ def _channel(words: set[str], name: str) -> str | None:
         order = words_of(name)
         found.sort(key=lambda c: -max(i for i, word in enumerate(order) if word in _QUANTITIES[c].split()))
     if not found:
-        return {"t": "temperature"}.get(" ".join(sorted(words - {"c", "f"})))
+        # T alone, or with a unit in degrees and no word that says more than indoors or outdoors.
+        extra = words - _unit_words(name, "temperature")
+        has_degrees = find_unit("temperature", unit_in(name, "temperature"))
+        if (extra - _PLAIN - _OUTDOOR if has_degrees else extra) != {"t"}:
+            return None
+        found = ["temperature"]
     channel = f"outdoor_{found[0]}" if words & _OUTDOOR and found[0] != "ventilation" else found[0]
-    return channel if channel in CHANNELS else None
+    return channel if channel in (*_QUANTITIES, *OUTDOOR) and channel in CHANNELS else None

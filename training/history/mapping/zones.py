@@ -9,25 +9,14 @@ import pyarrow.compute as pc
 
 from edge_agent.core.arrays import Floats, Ints
 from edge_agent.core.errors import HistoryError
-from training.history.mapping.headings import bare, squashed
+from training.tabular.headings import bare, squashed
 from training.tabular.stamps import distinct
-from training.tabular.table import Table
+from training.tabular.time_columns import Table
 
 ZONE_NAMES = ("zone", "zoneid", "zonename", "区域", "分区")
 PLACE_NAMES = (
-    *(
-        "station",
-        "stationid",
-        "stationname",
-        "site",
-        "building",
-        "room",
-        "roomid",
-        "location",
-        "area",
-        "hall",
-    ),
-    *("车站", "站点", "站名", "房间", "位置", "地点"),
+    *("station", "stationid", "stationname", "site", "building", "room", "roomid", "location", "area"),
+    *("hall", "车站", "站点", "站名", "房间", "位置", "地点"),
 )
 DEVICE_NAMES = (
     *("tags", "device", "deviceid", "devicename", "sensor", "sensorid", "entityid", "host", "node", "topic"),
@@ -74,7 +63,7 @@ def keep_zone(table: Table, place: Place) -> Table:
             table = table.where(wanted[np.minimum(index, len(wanted) - 1)])
         elif place.insisted and name in zones and any(texts):
             raise OtherZoneError(
-                f"{table.path}: column {name!r} has no zone {place.zone!r}, only {_some(texts)}"
+                f"{table.origin}: column {name!r} has no zone {place.zone!r}, only {_some(texts)}"
             )
     for name in places:
         _check_one_place(table, name, place)
@@ -88,7 +77,7 @@ def _check_one_place(table: Table, name: str, place: Place) -> None:
     earlier, other = place.found.setdefault(bare(name), (texts[0], table)) if texts else ("", table)
     if texts and squashed(earlier) != squashed(texts[0]):
         raise HistoryError(
-            f"{other.path} is of {earlier!r} and {table.path} of {texts[0]!r}; name the files of one zone"
+            f"{other.origin} is of {earlier!r} and {table.origin} of {texts[0]!r}; name the files of one zone"
         )
 
 
@@ -135,7 +124,7 @@ def _several(table: Table, name: str, texts: list[str], place: Place) -> History
     known = bare(name) in ZONE_NAMES + PLACE_NAMES + DEVICE_NAMES
     column = "" if known else f"--column {shlex.quote(f'zone={name}')} "
     return HistoryError(
-        f"{table.path}: column {name!r} holds several series ({_some(texts)}); choose one, as in "
+        f"{table.origin}: column {name!r} holds several series ({_some(texts)}); choose one, as in "
         f"{column}--zone {shlex.quote(example)}, or take them together with --column zone="
     )
 

@@ -55,7 +55,7 @@ def _of_zone(table: Table, zone: str) -> Table:
         return table
     mine = np.array([name_key(text) == name_key(zone) for text in table.text(name)])
     if not mine.any():
-        raise HistoryError(f"{table.path}: no train has {zone!r} in column {name!r}; check --zone")
+        raise HistoryError(f"{table.origin}: no train has {zone!r} in column {name!r}; check --zone")
     return table.where(mine)
 
 
@@ -71,7 +71,7 @@ def _passengers(table: Table, service: Service) -> Floats:
     name = table.find("predicted_load_factor") or table.find("load_factor", *LOAD_FACTOR_NAMES)
     if not name:
         raise HistoryError(
-            f"{table.path}: has no predicted_load_factor; run edge-train load-factor predict on it"
+            f"{table.origin}: has no predicted_load_factor; run edge-train load-factor predict on it"
         )
     passengers = _filled(table, name, read_load_factors(table, name))
     for names, most, usual in (
@@ -80,7 +80,7 @@ def _passengers(table: Table, service: Service) -> Floats:
     ):
         column = table.find(*names)
         if not column and usual is None:
-            raise HistoryError(f"{table.path}: has no seats column; add one, or give --seats")
+            raise HistoryError(f"{table.origin}: has no seats column; add one, or give --seats")
         values = amounts(table, column, most) if column else np.full(len(table), np.nan)
         values = np.where(np.isnan(values), np.nan if usual is None else usual, values)
         passengers = passengers * _filled(table, column or "", values)
@@ -100,12 +100,14 @@ def _running_days(table: Table, dated: Ints | None, place: Place, service: Servi
     elif service.first:
         first, last = parse_day(service.first), parse_day(service.last or service.first)
     else:
-        raise HistoryError(f"{table.path}: has no date column; say when the trains run with --from and --to")
+        raise HistoryError(
+            f"{table.origin}: has no date column; say when the trains run with --from and --to"
+        )
     days = place.days(first, last)
     if service.days is not Days.ALL:
         days = days[place.calendar.is_workday(days) == (service.days is Days.WORKING)]
     if not days.size:
         raise HistoryError(
-            f"{table.path}: --days {service.days} leaves none of the dates; widen --from and --to"
+            f"{table.origin}: --days {service.days} leaves none of the dates; widen --from and --to"
         )
     return days

@@ -33,14 +33,16 @@ def read_attributes(table: Table) -> pd.DataFrame:
     """The type as text, clock times in hours, and the rest as numbers; NaN where a cell is empty."""
     if len(table) > MAX_TRAINS:
         raise HistoryError(
-            f"{table.path}: has over {MAX_TRAINS:,} trains; average each train's days into a row"
+            f"{table.origin}: has over {MAX_TRAINS:,} trains; average each train's days into a row"
         )
     names = {role: table.find(role, *aliases) for role, aliases in ATTRIBUTES.items()}
     trains = pd.DataFrame({role: _column(table, role, name) for role, name in names.items() if name})
     trains = trains.loc[:, trains.replace("", np.nan).notna().any()]
     if trains.empty:
         why = f"none of {table.listed()} describes a train"
-        raise HistoryError(f"{table.path}: {why}; name columns, or give --column, as {', '.join(ATTRIBUTES)}")
+        raise HistoryError(
+            f"{table.origin}: {why}; name columns, or give --column, as {', '.join(ATTRIBUTES)}"
+        )
     return trains
 
 
@@ -60,7 +62,7 @@ def read_known(table: Table) -> tuple[Table, pd.DataFrame, Floats]:
     name = table.require("load_factor", *LOAD_FACTOR_NAMES)
     loads = read_load_factors(table, name)
     if np.isnan(loads).all():
-        raise HistoryError(f"{table.path}: column {name!r} is empty; fill it for the trains that have run")
+        raise HistoryError(f"{table.origin}: column {name!r} is empty; fill it for the trains that have run")
     table = table.where(~np.isnan(loads))
     return table, read_attributes(table), loads[~np.isnan(loads)]
 

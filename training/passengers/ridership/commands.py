@@ -29,6 +29,12 @@ DailyFile = Annotated[
 ]
 Chosen = Annotated[Method, typer.Option("--method", help="paper is the published boosting.")]
 Since = Annotated[str | None, typer.Option("--since", metavar="DATE", help="Leave out the days before this.")]
+Stations = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--station", metavar="NAME", help="Of a file with several. Repeat it, or say all, to add them up."
+    ),
+]
 
 
 @app.command()
@@ -38,6 +44,7 @@ def fit(
     method: Chosen = Method.DEFAULT,
     country: Country = None,
     since: Since = None,
+    stations: Stations = None,
     config: ConfigFile = None,
     columns: Columns = None,
 ) -> None:
@@ -46,7 +53,7 @@ def fit(
     from training.passengers.ridership.model import RidershipModel
 
     check_outputs([file, config], out)
-    daily = load_daily(file, columns, since)
+    daily = load_daily(file, columns, since, stations=stations)
     RidershipModel.fit(daily, method, holiday_country(config, country), str(file)).save(out)
     counted = as_dates(daily.dropna(subset="passengers").index)
     print(f"{out}: the {method} method, from {len(counted):,} days up to {counted[-1]}")
@@ -60,6 +67,7 @@ def predict(
     ] = None,
     days: Annotated[int, typer.Option(min=1, max=MAX_DAYS_AHEAD, help="How many days.")] = MAX_DAYS_AHEAD,
     out: TableOut = None,
+    stations: Stations = None,
     columns: Columns = None,
 ) -> None:
     """Forecast the days after the last count, the model's own or a newer file's."""
@@ -69,7 +77,8 @@ def predict(
 
     check_outputs([file, model], out)
     saved = RidershipModel.load(model)
-    write_table(saved.predict(days, load_daily(file, columns, counted=False) if file else None), out)
+    newer = load_daily(file, columns, counted=False, stations=stations) if file else None
+    write_table(saved.predict(days, newer), out)
 
 
 @app.command()
@@ -83,6 +92,7 @@ def backtest(
     days: Annotated[int, typer.Option(min=1, max=MAX_DAYS_AHEAD, help="How many days ahead.")] = 1,
     country: Country = None,
     since: Since = None,
+    stations: Stations = None,
     config: ConfigFile = None,
     columns: Columns = None,
 ) -> None:
@@ -96,7 +106,7 @@ def backtest(
     from training.tabular.tables import write_table
 
     check_outputs([file, config], out, report=report)
-    daily = load_daily(file, columns, since)
+    daily = load_daily(file, columns, since, stations=stations)
     span = parse_day(first), parse_day(last) if last else int(daily.index[-1])
     trial = trials.Trial(str(file), daily, holiday_country(config, country), *span, days)
     results = {

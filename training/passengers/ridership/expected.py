@@ -8,10 +8,10 @@ import pandas as pd
 
 from edge_agent.core.arrays import Floats, Ints
 from edge_agent.core.calendar import DAY_S
+from edge_agent.core.dates import parse_clock
 from edge_agent.core.errors import HistoryError, UserError
 from training.passengers.expected import Place
 from training.passengers.inputs import PASSENGER_NAMES, amounts, dates_of, open_table, placed
-from training.tabular.dates import parse_clock
 
 MAX_TIMES_USUAL = 5  # a forecast that is usually this far above the zone's counts is not the zone's
 

@@ -1,8 +1,12 @@
-"""A table whose columns can also be read as stamps, dates and times of day."""
+"""A table whose columns can also be read as stamps, dates and times of day.
 
-import contextlib
+A stamp's time zone is the first of these that is stated: an offset or letters in the stamp itself, a zone
+in the column's heading or above the table, and `--timezone`.
+"""
+
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
 
@@ -11,14 +15,16 @@ import pyarrow.compute as pc
 
 from edge_agent.core.arrays import Floats, Ints
 from edge_agent.core.calendar import DAY_S
+from edge_agent.core.dates import ORDERS, AmbiguousDateError, BadDateError, order_in, parse_clock
 from edge_agent.core.errors import HistoryError
-from training.history.mapping.headings import DATE_NAMES, TIME_NAMES, bare
+from edge_agent.core.numbers import plain
 from training.tabular.columns import SAMPLE_ROWS, Columns
-from training.tabular.dates import ORDERS, AmbiguousDateError, BadDateError, parse_clock
-from training.tabular.numbers import plain
+from training.tabular.headings import DATE_NAMES, TIME_NAMES, bare
 from training.tabular.stamps import Stamps, parse_clocks, parse_stamps
+from training.tabular.timezones import in_stated_zone
 
 DATE_PARTS = (("year", "年"), ("month", "月"), ("day", "日"), ("hour", "时"), ("minute", "分"))
+ZONE_COLUMN_NAMES = ("timezone", "tz", "时区")
 
 
 class Table(Columns):
@@ -39,13 +45,19 @@ class Table(Columns):
         """The column of stamps, or those of the date and the time of day."""
         chosen = {role: found[0] for role in ("time", "date") if (found := self.chosen(role))}
         named = [name for name in self.names if bare(name) in TIME_NAMES]
-        named = named or [name for name in self.names if re.search(r"time|date|时间|日期", bare(name))]
-        named = named or [name for name in self.names[:1] if re.match(r"\d{4}-\d\d-\d\d", self._first(name))]
+        named = named or [
+            name
+            for name in self.names
+            if re.search(r"time|date|时间|日期", bare(name)) and bare(name) != "timezone"
+        ]
+        named = named or [
+            name for name in self.names[:1] if re.match(r"\d{1,4}[-/.]\w+[-/.]\d\d", self._first(name))
+        ]
         clocks = [name for name in dict.fromkeys([*chosen.values(), *named]) if self._is_clock(name)]
         dates = [name for name in chosen.values() if name not in clocks][:1]
         dates = dates or [name for name in named if name not in clocks]
         if not dates:
-            raise HistoryError(f"{self.path}: no date among {self.listed()}; say --column time=NAME")
+            raise HistoryError(f"{self.origin}: no date among {self.listed()}; say --column time=NAME")
         date = self._only("time", [name for name in dates if bare(name) not in DATE_NAMES] or dates)
         clocks = [name for name in clocks if name in chosen.values()] or clocks
         whole = re.search(r":\d\d|\d{10}", self._first(date)) and bare(date) not in DATE_NAMES
@@ -63,11 +75,11 @@ class Table(Columns):
         return not re.fullmatch(r"[3-7]\d{4}", self._first(name))  # a spreadsheet's day number
 
     def stamps(self, name: str, clock: str | None = None, role: str = "time") -> Stamps:
+        """As they are written, and not yet placed in a time zone."""
         given = [
             found[1].lower() for c in self.choices if (found := c.among(self.names)) and found[0] == name
         ]
-        spelled = re.sub(r"(.)\1+", r"\1", "".join(re.findall("dd|mm|yy", name.lower())))[:3]
-        order = next((order for order in [*given, spelled] if order in ORDERS), None)
+        order = next((order for order in reversed(given) if order in ORDERS), order_in(name))
         try:
             stamps = parse_stamps(self.texts(name), order)
         except AmbiguousDateError as error:
@@ -76,35 +88,51 @@ class Table(Columns):
             raise self.fault(error.index, name, why) from None
         except BadDateError as error:
             raise self.fault(error.index, name, str(error)) from None
-        if clock and not (stamps.seconds % DAY_S).any():
-            seconds, offsets = self._clocks(clock)
-            if np.isnan(seconds).any():
-                raise self.fault(
-                    int(np.isnan(seconds).argmax()), clock, "is empty; fill it or delete the row"
-                )
-            stamps = Stamps(stamps.seconds + seconds, offsets)
-        if stated := re.search(r"(?:utc|gmt)\s*([-+][\d:]+)?", f"{name} {clock}".lower()):
-            with contextlib.suppress(ValueError):
-                offset = parse_clock(f"0:00 utc{stated[1] or ''}")[1]
-                return Stamps(stamps.seconds, np.where(np.isnan(stamps.offsets), offset, stamps.offsets))
-        return stamps
+        if not clock or (stamps.seconds % DAY_S).any():
+            return stamps
+        clocks = self._clocks(clock)
+        if (empty := np.isnan(clocks.seconds)).any():
+            raise self.fault(int(empty.argmax()), clock, "is empty; fill it or delete the row")
+        return replace(clocks, seconds=stamps.seconds + clocks.seconds)
 
     def dated(self, timezone: str | None) -> Stamps:
         """Each row's stamp, once it is sure that they can be placed in time."""
         columns = self.time_columns()
-        stamps = self.stamps(*columns)
-        if not timezone and (unplaced := np.isnan(stamps.offsets)).any():
+        try:
+            stamps = self.stamps(*columns).placed(timezone)
+        except BadDateError as error:
+            raise self.fault(error.index, columns[-1], str(error)) from None
+        if not (unplaced := np.isnan(stamps.offsets)).any():
+            return stamps
+        for text in self._zone_statements(columns):
+            try:
+                if stated := in_stated_zone(stamps, text):
+                    return stated
+            except ValueError as error:
+                raise HistoryError(f"{self.origin}: {text[:80]!r} {error}") from None
+        if not timezone:
             why = "has no UTC offset; give --timezone, such as Asia/Shanghai or UTC"
             raise self.fault(int(unplaced.argmax()), columns[0], why)
         return stamps
 
-    def times(self, timezone: str | None, by: str | None = None) -> Ints:
-        """Unix seconds, in the file's order. `by` names the column that tells series apart."""
+    def _zone_statements(self, time_columns: list[str]) -> list[str]:
+        """The texts that may state the stamps' time zone: their headings, a column of its own, and titles."""
+        beside = [
+            pc.unique(self.texts(name))[:3].to_pylist()
+            for name in self.names
+            if bare(name) in ZONE_COLUMN_NAMES
+        ]
+        titles = [title for title in self.titles if re.search(r"(?i)time ?zone|时区", title)]
+        return [" ".join(time_columns), *(" ".join(texts) for texts in beside), *titles]
+
+    def times(self, timezone: str | None, groups: Iterable[Ints] = ()) -> Ints:
+        """Unix seconds, in the file's order. `groups` has the rows of each series, if there are several."""
         stamps, times = self.dated(timezone), np.empty(len(self))
-        for rows in self.groups(by).values() if by else [np.arange(len(self))]:
-            times[rows] = stamps.take(rows).in_utc(timezone)
+        for rows in list(groups) or [np.arange(len(self))]:
+            times[rows] = stamps.take(rows).in_utc()
         if np.isnan(times).any():
-            why = f"is a time that clocks in {timezone} skipped; check --timezone, or delete the row"
+            why = f"is a time that clocks in {stamps.timezone} skipped; delete the row, or give "
+            why += stamps.fixed_zone_advice()
             raise self.fault(int(np.isnan(times).argmax()), self.time_columns()[0], why)
         return times.astype(np.int64)
 
@@ -116,9 +144,9 @@ class Table(Columns):
 
     def clock(self, name: str) -> Floats:
         """Seconds since midnight; NaN where empty."""
-        return self._clocks(name)[0]
+        return self._clocks(name).seconds
 
-    def _clocks(self, name: str) -> tuple[Floats, Floats]:
+    def _clocks(self, name: str) -> Stamps:
         try:
             return parse_clocks(
                 pc.replace_substring_regex(self.texts(name), r"^\d{4}-\d\d-\d\d[ T]", ""), np.nan

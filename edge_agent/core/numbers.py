@@ -16,6 +16,9 @@ _WHOLE = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?"),
 }
 
+# Windows-1252 and GBK cannot be told apart in a file whose only such characters are in its units.
+_UNITS_AS_GBK = str.maketrans({"癈": "°C", "癋": "°F", "篊": "°C", "礸": "µg", "砞": "³]", "º": "°"})
+
 
 class AmbiguousNumberError(ValueError):
     """1,234 or 1.234, with nothing to say which mark is the decimal one."""
@@ -23,7 +26,12 @@ class AmbiguousNumberError(ValueError):
 
 def plain(text: str) -> str:
     """Without full-width forms, odd spaces and the wrappers that keep a spreadsheet's cell as text."""
-    text = unicodedata.normalize("NFKC", text.replace("º", "°")).replace("−", "-").replace("\u200b", "")
+    if not text.isascii():
+        text = (
+            unicodedata.normalize("NFKC", text.translate(_UNITS_AS_GBK))
+            .replace("−", "-")
+            .replace("\u200b", "")
+        )
     return text.strip().removeprefix("=").strip("'\"\ufeff").strip()
 
 
@@ -50,6 +58,11 @@ def grouping_decimal(cells: Sequence[str]) -> str | None:
     if len(marks) == 1 and any(re.fullmatch(r"[1-9]\d\d", cell) for cell in cells):
         return "." if marks == {","} else ","
     return None
+
+
+def is_ambiguous(text: str) -> bool:
+    """Whether this number could have decimals or thousands."""
+    return bool((parts := _parts(text)) and _EITHER.fullmatch(parts[1]))
 
 
 def parse_number(text: str, decimal: str | None) -> tuple[float, str]:
