@@ -1,6 +1,6 @@
 """Counters, energy meters and the plant's on and off, as the canonical channels.
 
-A running total is read by the rules that the daemon applies to a live counter, so a reset or a wrong
+A running total is read by the rules that the daemon applies to a live counter or meter, so a reset or a wrong
 value books no crowd and no peak. Energy becomes power = kWh / hours.
 """
 
@@ -15,45 +15,65 @@ from edge_agent.core.channels import CHANNELS
 from edge_agent.core.window import Window
 from edge_agent.sensing.counters import RunningTotal, Total
 from edge_agent.sensing.parts import MAX_INTERVAL_S
+from edge_agent.sensing.payloads import Report
+from edge_agent.sensing.registers import HOUR_S, Register
 from training.history.intervals import own_step
 from training.history.mapping.units import Logged
 from training.history.readings import RUNNING, Account, Block
-
-HOUR_S = 3_600
 
 
 def metered(block: Block, logged: Logged, account: Account) -> list[Block]:
     """A block of one series of totals or kWh, as entries or kW. Empty if it has too few readings."""
     [(name, values)] = block.series.items()
-    known = values >= 0
-    times, amounts = block.times[known], values[known]
+    times, amounts = block.times[values >= 0], values[values >= 0]
     if len(times) < 2:
         return []
-    if logged is Logged.TOTAL:
-        times, amounts = _rises(times, amounts, name, account)
+    causes, until_next = list[str](), True
+    if CHANNELS[name].summed:
+        times, values = _entries(times, amounts, causes.append)
+    elif logged is Logged.TOTAL:
+        times, values = _power_of_register(times, amounts, causes.append)
     elif interval_s := own_step(times):
-        return [
-            replace(
-                block, times=times, series={name: (amounts * HOUR_S / interval_s).round(6)}, on_change=False
-            )
-        ]
+        values, until_next = amounts * HOUR_S / interval_s, False
     else:  # at irregular stamps, each reading can only be the energy since the one before
-        amounts = np.append(amounts[1:], np.nan)
-    if not CHANNELS[name].summed:
-        seconds = np.diff(times, append=times[-1])
-        # The mean over an outage of the logger would pass for hours of steady load.
-        is_usual = (seconds > 0) & (seconds <= max(MAX_INTERVAL_S, 1.5 * np.median(seconds)))
-        amounts = (amounts * HOUR_S / np.where(is_usual, seconds, np.nan)).round(6)
-    return [replace(block, times=times, series={name: amounts}, on_change=False, until_next=True)]
+        values = np.append(amounts[1:] * HOUR_S / _usual_gaps(times), np.nan)
+    for cause, count in Counter(causes).items():
+        account.drop(name, {"duplicate": "repeated", "counter_jump": "counter jumps"}[cause], count)
+    series = {name: values.round(6)}
+    return [replace(block, times=times, series=series, on_change=False, until_next=until_next)]
 
 
-def _rises(times: Ints, totals: Floats, name: str, account: Account) -> tuple[Ints, Floats]:
-    """Stamps, and the rise from each until the next. It is NaN where the totals do not tell."""
-    counter, causes = RunningTotal(), list[str]()
+def _usual_gaps(times: Ints) -> Floats:
+    """Seconds between stamps, or NaN over an outage, whose mean power would pass for hours of steady load."""
+    seconds = np.diff(times)
+    is_usual = (seconds > 0) & (seconds <= max(MAX_INTERVAL_S, 1.5 * np.median(seconds)))
+    return np.where(is_usual, seconds, np.nan)
+
+
+def _power_of_register(times: Ints, kwh: Floats, report: Report) -> tuple[Ints, Floats]:
+    """Stamps, and the kW from each until the next. It is NaN where the totals do not tell."""
+    times, first = np.unique(times, return_index=True)
+    totals = list(map(Total, times.tolist(), kwh[first].tolist()))
+    totals.append(Total(totals[-1].time + 1, totals[-1].value))  # settles a last rise that is in doubt
+    register, power = Register(), np.full(len(times), np.nan)
+    for total in totals:
+        for mean in register.advance(total, None, report):
+            start, end = times.searchsorted([mean.start, min(mean.end, times[-1])])
+            if start < end:  # means may overlap; each keeps its energy
+                kw = mean.kwh * HOUR_S / (times[end] - times[start])
+                power[start:end] = np.nan_to_num(power[start:end]) + kw
+    if len(times) > 1:
+        power[:-1][np.isnan(_usual_gaps(times))] = np.nan
+    return times, power
+
+
+def _entries(times: Ints, totals: Floats, report: Report) -> tuple[Ints, Floats]:
+    """Stamps, and the entries from each until the next. They are NaN where the totals do not tell."""
+    counter = RunningTotal()
     stamps: list[float] = []
     rises: list[tuple[float, bool]] = []  # from each stamp on: the rise, and whether that is all of it
     for total in map(Total, times.tolist(), totals.tolist()):
-        rise = counter.advance(total, causes.append)
+        rise = counter.advance(total, report)
         if counter.last is not total:
             continue
         if rise:
@@ -65,8 +85,6 @@ def _rises(times: Ints, totals: Floats, name: str, account: Account) -> tuple[In
             rises[-1] = (amount, not rise.at_least)
         stamps.append(total.time)
         rises.append((0.0, False))
-    for cause, count in Counter(causes).items():
-        account.drop(name, {"duplicate": "repeated", "counter_jump": "counter jumps"}[cause], count)
     return np.array(stamps, np.int64), np.array([amount if whole else np.nan for amount, whole in rises])
 
 
