@@ -15,14 +15,18 @@ from unittest.mock import patch
 import numpy as np
 
 from edge_agent.control.settings import ControlSettings
+from edge_agent.control.system import alone
 from edge_agent.core.calendar import DAY_S
 from edge_agent.core.channels import READ_BACK
-from edge_agent.cycle import State, Zone, cycle, load_zone
+from edge_agent.cycle import ServedSystem, State, cycle
 from edge_agent.forecasting import forecaster
 from edge_agent.forecasting.forecast import Forecast, horizon_steps
+from edge_agent.forecasting.models.bundle import load_bundle
+from edge_agent.serving import model_in
 from training.forecasting.fit import fit_bundle
 from training.history.load import load_history
 
+ZONE = "hall"
 NAMEPLATES = ("volume_m3", "airflow_m3s", "fan_kw", "cooling_kw", "heating_kw")
 
 
@@ -38,11 +42,11 @@ def settings_of(site):
             "min_ventilation": site["min_ventilation"],
         },
         plant={name: site[name] for name in NAMEPLATES} | {"cop": site["nominal_cop"]},
-        tariff={"per_kwh": site["tariff_per_kwh_by_hour"]},
+        tariff={"per_kwh": site["tariff_per_kwh_by_hour"], "demand": []},
     )
 
 
-def persistence(bundle, window, calendar, live, expected_passengers):
+def persistence(bundle, window, calendar, calibrator, expected_passengers):
     """The last value of each series, with the spread of yesterday's changes as its interval."""
     steps, bands = horizon_steps(window.step_s), {}
     for name, values in window.tail(DAY_S // window.step_s).series.items():
@@ -51,19 +55,19 @@ def persistence(bundle, window, calendar, live, expected_passengers):
             spans = np.lib.stride_tricks.sliding_window_view(known, steps + 1)
             spread = np.quantile(np.abs(spans[:, 1:] - spans[:, :1]), 0.8, axis=0)
             bands[name] = known[-1] + np.outer(spread, (-1, 0, 1))
-    return Forecast(window.end, window.step_s, bands, "baseline:persistence", None), live
+    return Forecast(window.end, window.step_s, bands, "baseline:persistence", None), calibrator
 
 
-def serve(zone, window):
+def serve(served, window):
     state = State()
     for line in sys.stdin:
         reading = json.loads(line)
-        now = int(datetime.fromisoformat(reading["time"]).timestamp()) + zone.step_s
-        window = window.slid_to(now, zone.window_steps)
+        now = int(datetime.fromisoformat(reading["time"]).timestamp()) + served.step_s
+        window = window.slid_to(now, served.window_steps)
         for name, values in window.series.items():
             values[-1] = np.nan if reading.get(name) is None else reading[name]
-        outcome = cycle(zone, state, window, now)
-        state, command = outcome.state, outcome.decision.command
+        outcome = cycle(served, state, {ZONE: window}, now)
+        state, command = outcome.state, outcome.decision.zones[ZONE].command
         print(json.dumps(command and {name: getattr(command, name) for name in READ_BACK}), flush=True)
 
 
@@ -74,14 +78,17 @@ def main():
     arguments = parser.parse_args()
     site = json.loads((arguments.site / "site.json").read_text())
     history = load_history([arguments.site / "history.csv"], timezone=site["timezone"])
-    zone = Zone(settings_of(site), history.calendar, site["step_s"])
+    settings = settings_of(site)
     with tempfile.TemporaryDirectory() as folder:
         bundle = Path(folder) / "bundle"
-        effort = {"effort": 0.01} if arguments.persistence else {}  # only its zone model is used then
-        fitted = fit_bundle(history.window, bundle, zone.calendar, zone.settings, **effort)
+        effort = {"effort": 0.01} if arguments.persistence else {}  # only its building model is used then
+        fitted = fit_bundle(history.window, bundle, history.calendar, settings, **effort)
         print(fitted.summary, file=sys.stderr)
+        loaded = load_bundle(bundle)
+        model = model_in(loaded, ZONE, settings.plant)
+        served = ServedSystem(alone(ZONE, settings), history.calendar, site["step_s"], {ZONE: loaded}, model)
         with patch.object(forecaster, "forecast", persistence) if arguments.persistence else nullcontext():
-            serve(load_zone(zone, bundle), history.window)
+            serve(served, history.window)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def history():
 
 @cache
 def bundle(channels=None):
-    """Trained with the defaults. With every channel it has a zone model, so the optimiser plans."""
+    """Trained with the defaults. With every channel it has a building model, so the optimiser plans."""
     folder = Path(SCRATCH.name, f"bundle-{len(channels or ())}")
     past = history().between(0, history().end - 3 * DAY_S)
     past = Window(past.start, 300, past.steps, {name: past[name] for name in channels or past.series})

@@ -4,6 +4,9 @@
 The expiry lives here because a dead sender cannot release anything. `show` stands where a real
 receiver writes to the plant. docs/control.md has the contract.
 
+A zone's set-points are a tuple of three. With --plant, the topic is that of a shared air handler or chiller,
+and its set-points are a dict. Whatever that lacks must be handed back to the plant's own sequence.
+
 Within an epoch, the sequence number says which command is newer. Between epochs, the time of sending
 does. No epoch is shut out for good, so a stray message holds the plant only until the gateway's next.
 """
@@ -28,7 +31,9 @@ MAX_TTL_S = 3 * 3600
 MAX_EPOCHS = 16  # remembered; the one that has been silent longest is forgotten first
 CLOCK_TOLERANCE_S = 60
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-Setpoints = tuple[float, float, float]  # heating, cooling, ventilation
+PLANT_RANGES = {"ventilation": (0, 1), "supply_setpoint": (8, 35), "chilled_water_setpoint": (3, 20)}
+ZoneSetpoints = tuple[float, float, float]  # heating, cooling, ventilation
+Setpoints = ZoneSetpoints | dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -62,13 +67,14 @@ class Receiver:
     cause: str = "no command yet"
     deadline: float = 0.0
     epochs: dict[str, Epoch] = field(default_factory=dict)  # the one obeyed last stands last
+    plant: bool = False  # it serves a shared air handler or chiller, and no zone
 
     def receive(self, payload: bytes | bytearray, retained: bool, now: float, wall: float | None) -> None:
         """Raises ValueError, and changes nothing, if the message must not be obeyed."""
         if retained:
             raise ValueError("retained, so of unknown age")
         try:
-            command = _parsed(json.loads(payload))
+            command = _parsed(json.loads(payload), self.plant)
         except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise ValueError(f"not a valid command ({error!r})") from None
         if self._is_behind_its_epoch(command) or self._is_behind_another_epoch(command, now, wall):
@@ -117,20 +123,34 @@ class Receiver:
     def __str__(self) -> str:
         if self.setpoints is None:
             return f"local control: {self.cause}"
+        if isinstance(self.setpoints, dict):
+            return "remote control: " + ", ".join(
+                f"{name} {value:g}" for name, value in self.setpoints.items()
+            )
         return "remote control: heating {:g} C, cooling {:g} C, ventilation {:g}".format(*self.setpoints)
 
 
-def _parsed(message: dict[str, Any]) -> Command:
+def _parsed(message: dict[str, Any], plant: bool) -> Command:
     if message["schema"] != 1:
         raise ValueError("unknown schema")
     ttl_s, until = float(message["ttl_s"]), datetime.fromisoformat(message["valid_until"])
     if not math.isfinite(ttl_s) or until.tzinfo is None:
         raise ValueError("unusable expiry")
-    setpoints = None if message["setpoints"] is None else _setpoints(message["setpoints"])
+    given = message["setpoints"]
+    setpoints = None if given is None else _plant_setpoints(given) if plant else _zone_setpoints(given)
     return Command(str(message["epoch"]), int(message["sequence"]), setpoints, until.timestamp(), ttl_s)
 
 
-def _setpoints(given: dict[str, Any]) -> Setpoints:
+def _plant_setpoints(given: dict[str, Any]) -> dict[str, float]:
+    setpoints = {name: float(given[name]) for name in given}
+    if not setpoints or setpoints.keys() - PLANT_RANGES.keys():
+        raise ValueError("not the set-points of an air handler or a chiller")
+    if not all(PLANT_RANGES[name][0] <= value <= PLANT_RANGES[name][1] for name, value in setpoints.items()):
+        raise ValueError("set-points out of range")
+    return setpoints
+
+
+def _zone_setpoints(given: dict[str, Any]) -> ZoneSetpoints:
     heating, cooling = float(given["heating_setpoint"]), float(given["cooling_setpoint"])
     ventilation = float(given["ventilation"])
     if not (5 <= heating < cooling <= 40 and 0 <= ventilation <= 1):
@@ -163,9 +183,11 @@ def listen(arguments: argparse.Namespace) -> queue.Queue[mqtt.MQTTMessage]:
     return inbox
 
 
-def serve(inbox: queue.Queue[mqtt.MQTTMessage], has_clock: bool, stopped: Callable[[], bool]) -> None:
+def serve(
+    inbox: queue.Queue[mqtt.MQTTMessage], has_clock: bool, stopped: Callable[[], bool], plant: bool = False
+) -> None:
     """However this ends, the plant is handed back, since nothing is left to watch the expiry."""
-    receiver = Receiver()
+    receiver = Receiver(plant=plant)
     try:
         show(receiver)
         while not stopped():
@@ -183,7 +205,7 @@ def serve(inbox: queue.Queue[mqtt.MQTTMessage], has_clock: bool, stopped: Callab
             if receiver.setpoints != before:
                 show(receiver)
     finally:
-        show(Receiver(cause="the receiver stopped"))
+        show(Receiver(cause="the receiver stopped", plant=plant))
 
 
 def catch_stop_signals() -> Callable[[], bool]:
@@ -197,19 +219,20 @@ def catch_stop_signals() -> Callable[[], bool]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Login: MQTT_USERNAME and MQTT_PASSWORD.")
-    parser.add_argument("topic", help="stations/STATION/ZONE/command")
+    parser.add_argument("topic", help="stations/STATION/PLACE/command")
+    parser.add_argument("--plant", action="store_true", help="the place is a shared air handler or chiller")
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=1883)
     parser.add_argument("--ca-file", help="use TLS, trusting this certificate authority")
     parser.add_argument("--no-clock", action="store_true", help="expire by ttl_s alone")
     arguments = parser.parse_args()
     if set(arguments.topic) & set("+#"):
-        parser.error("a receiver serves one zone; give its topic without wildcards")
+        parser.error("a receiver serves one place; give its topic without wildcards")
     try:
         inbox = listen(arguments)
     except (OSError, ValueError) as error:
         parser.error(f"check --host, --port and --ca-file: {error}")
-    serve(inbox, not arguments.no_clock, catch_stop_signals())
+    serve(inbox, not arguments.no_clock, catch_stop_signals(), arguments.plant)
 
 
 if __name__ == "__main__":

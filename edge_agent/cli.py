@@ -38,7 +38,7 @@ def run(config: ConfigFile) -> None:
 
 @app.command()
 def check(config: ConfigFile) -> None:
-    """Validate the config and bundles, and try the broker and InfluxDB. Status 1 on any fault."""
+    """Validate the config and models, and try the broker and InfluxDB. Status 1 on any fault."""
     from edge_agent.config import load_config
     from edge_agent.diagnostics.check import findings
 
@@ -81,16 +81,33 @@ def status(
 def rollback(
     config: ConfigFile,
     zone: Annotated[str | None, typer.Option(help="Needed if several zones have a bundle.")] = None,
+    system: Annotated[
+        str | None,
+        typer.Option(help="Roll back the building model of this meter, or of this zone with none."),
+    ] = None,
 ) -> None:
-    """Serve the zone's previous bundle from the next cycle on."""
+    """Serve a zone's previous bundle, or a system's previous building model, from the next cycle on."""
     from edge_agent.config import load_config
     from edge_agent.storage.bundles import roll_back
 
-    bundles = {name: each.bundle for name, each in load_config(config).zones.items() if each.bundle}
+    settings = load_config(config)
+    if system is not None:
+        if zone or system not in settings.systems:
+            raise ConfigError(
+                f"{config}: give --system, with no --zone, one of {', '.join(settings.systems)}"
+            )
+        from edge_agent.serving import model_in_service
+
+        roll_back(settings.building_model_path(system), time.time())
+        model = model_in_service(settings, settings.systems[system])
+        print(f"{system} now serves {f'building model {model.version}' if model else 'no building model'}")
+        return
+    bundles = {name: each.bundle for name, each in settings.zones.items() if each.bundle}
     zone = zone or (next(iter(bundles)) if len(bundles) == 1 else None)
     if zone is None or zone not in bundles:
         raise ConfigError(
-            f"{config}: give --zone one of the zones with a bundle: {', '.join(bundles) or 'none'}"
+            f"{config}: give --zone one of the zones with a bundle: {', '.join(bundles) or 'none'}; "
+            "or give --system for a building model"
         )
     print(f"{zone} now serves {roll_back(bundles[zone], time.time())}")
 

@@ -3,6 +3,8 @@
 import os
 import re
 import tomllib
+from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 from urllib.parse import urlsplit
@@ -12,13 +14,16 @@ from pydantic import AfterValidator, Field, ValidationError, field_validator, mo
 
 from edge_agent.control.outlook_settings import WeatherSettings
 from edge_agent.control.settings import ControlSettings
+from edge_agent.control.system import AirHandler, Chiller, HeatSource, Meter, System, systems
 from edge_agent.control.tariff_settings import Tariff
+from edge_agent.core.channels import WEATHER
 from edge_agent.core.errors import ConfigError
 from edge_agent.core.schema import LocalPath, Strict, explain, written_as
 from edge_agent.sensing.settings import InhibitSettings, SensorSettings
 
 MAX_CHARACTERS = 2_000_000
 MAX_ZONES = 1_000
+MAX_SILENCE_S = 1_800
 _TOML_HINT = "look there for missing or curly quotes, and for pasted spaces"
 
 
@@ -117,27 +122,74 @@ class InfluxConfig(_Server):
     bucket: Annotated[str, Field(min_length=1)]
 
 
+def _each_once(sensors: tuple[SensorSettings, ...]) -> tuple[SensorSettings, ...]:
+    if any(sensor in sensors[:index] for index, sensor in enumerate(sensors)):
+        raise ValueError("one entry stands twice and would be counted twice; remove one")
+    return sensors
+
+
+Sensors = Annotated[tuple[SensorSettings, ...], Field(max_length=200), AfterValidator(_each_once)]
+
+
 class ZoneConfig(ControlSettings):
     bundle: LocalPath | None = None
-    sensors: Annotated[tuple[SensorSettings, ...], Field(min_length=1, max_length=200)]
-    max_silence_s: Annotated[int, Field(ge=1, le=86_400)] = 1_800
+    building_model: LocalPath | None = None
+    sensors: Annotated[
+        tuple[SensorSettings, ...], Field(min_length=1, max_length=200), AfterValidator(_each_once)
+    ]
+    max_silence_s: Annotated[int, Field(ge=1, le=86_400)] = MAX_SILENCE_S
     inhibit: tuple[InhibitSettings, ...] = ()
     expected_passengers: LocalPath | None = None
 
-    @field_validator("sensors")
-    @classmethod
-    def _each_once(cls, sensors: tuple[SensorSettings, ...]) -> tuple[SensorSettings, ...]:
-        if any(sensor in sensors[:index] for index, sensor in enumerate(sensors)):
-            raise ValueError("one entry stands twice and would be counted twice; remove one")
-        return sensors
+    @model_validator(mode="after")
+    def _owns_its_model(self) -> Self:
+        if self.meter and self.building_model:
+            raise ValueError(f"it has a meter, so building_model belongs under meters.{self.meter}")
+        return self
+
+
+class AirHandlerConfig(AirHandler):
+    sensors: Sensors = ()
+
+
+class ChillerConfig(Chiller):
+    sensors: Sensors = ()
+
+
+class MeterConfig(Meter):
+    building_model: LocalPath | None = None
+    sensors: Sensors = ()
+
+
+class WeatherConfig(WeatherSettings):
+    sensors: Sensors = ()
 
 
 class Config(Strict):
     station: StationConfig
     mqtt: MqttConfig
     influxdb: InfluxConfig | None = None
-    weather: WeatherSettings = Field(default_factory=WeatherSettings)
+    weather: WeatherConfig = Field(default_factory=WeatherConfig)
     zones: Annotated[dict[Name, ZoneConfig], Field(min_length=1, max_length=MAX_ZONES)]
+    air_handlers: dict[Name, AirHandlerConfig] = Field(default_factory=dict, max_length=MAX_ZONES)
+    chillers: dict[Name, ChillerConfig] = Field(default_factory=dict, max_length=MAX_ZONES)
+    heat_sources: dict[Name, HeatSource] = Field(default_factory=dict, max_length=MAX_ZONES)
+    meters: dict[Name, MeterConfig] = Field(default_factory=dict, max_length=MAX_ZONES)
+
+    @model_validator(mode="after")
+    def _tables_fit_together(self) -> Self:
+        if self.weather.sensors and WEATHER in self.zones:
+            raise ValueError(f"zones.{WEATHER} has the same name as the weather; give it another")
+        owners: dict[str, str] = {}
+        for name in self.systems:
+            if (owner := owners.setdefault(os.path.normpath(self.building_model_path(name)), name)) != name:
+                raise ValueError(
+                    f"{owner} and {name} have the same building_model; give each a path of its own"
+                )
+        for name, zone in self.zones.items():
+            if zone.bundle and os.path.normpath(zone.bundle) in owners:
+                raise ValueError(f"zones.{name}.bundle is also a building_model; give each a path of its own")
+        return self
 
     @model_validator(mode="after")
     def _holidays_need_a_country(self) -> Self:
@@ -147,17 +199,45 @@ class Config(Strict):
                     f"zones.{name}.hours.holiday would never apply, because no holidays are known without "
                     'station.country; set that, as in country = "CN"'
                 )
-            if zone.tariff.needs_a_country and not self.station.country:
-                raise ValueError(f"zones.{name}.tariff names holidays; set station.country, or its holidays")
+        for name, system in self.systems.items():
+            if system.meter.tariff.needs_a_country and not self.station.country:
+                table = "meters" if name in self.meters else "zones"
+                raise ValueError(
+                    f"{table}.{name}.tariff names holidays; set station.country, or its holidays"
+                )
         return self
 
-    def label(self, zone: str) -> str:
-        """A zone's name among the zones of all stations."""
-        return f"{self.station.name}/{zone}"
+    @cached_property
+    def systems(self) -> Mapping[str, System]:
+        """By the name of the meter, or of the zone that has none."""
+        return systems(self.zones, self.air_handlers, self.chillers, self.heat_sources, self.meters)
+
+    def system_of(self, zone: str) -> System:
+        return self.systems[self.zones[zone].meter or zone]
+
+    def building_model_path(self, system: str) -> Path:
+        owner = self.meters[system] if system in self.meters else self.zones[system]
+        return owner.building_model or self.station.state_dir / "buildings" / system
+
+    @cached_property
+    def sensors(self) -> Mapping[str, tuple[SensorSettings, ...]]:
+        """The entries of each place that has any."""
+        tables = (self.zones, self.air_handlers, self.chillers, self.meters, {WEATHER: self.weather})
+        return {name: place.sensors for table in tables for name, place in table.items() if place.sensors}
+
+    @property
+    def has_weather_place(self) -> bool:
+        """Besides its sensors' readings, that place keeps what a forecast said of the sun."""
+        weather = self.weather
+        return bool(weather.sensors or weather.origins or weather.url) and WEATHER not in self.zones
+
+    def label(self, name: str) -> str:
+        """A zone's or a system's name among those of all stations."""
+        return f"{self.station.name}/{name}"
 
     @property
     def tariffs(self) -> list[Tariff]:
-        return [zone.tariff for zone in self.zones.values()]
+        return [system.meter.tariff for system in self.systems.values()]
 
     @property
     def feed_topics(self) -> list[str]:
@@ -167,7 +247,7 @@ class Config(Strict):
     @property
     def topics(self) -> list[str]:
         contacts = [contact.topic for zone in self.zones.values() for contact in zone.inhibit]
-        sensors = [sensor.topic for zone in self.zones.values() for sensor in zone.sensors]
+        sensors = [sensor.topic for entries in self.sensors.values() for sensor in entries]
         return contacts + sensors + self.feed_topics
 
 

@@ -1,124 +1,118 @@
-"""The product as one pure function. The daemon, the demo and the referee all call it."""
+"""The product as one pure function of a system. The daemon, the demo and the benchmarks all call it.
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import Path
+readings → estimation → forecasting → planning → supervision
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
-from pydantic import ValidationError
 
-from edge_agent.building.estimator import with_loads
-from edge_agent.building.parameters import ZoneModel
-from edge_agent.building.psychrometrics import AIR_KWH_PER_M3_K
-from edge_agent.control.settings import ControlSettings
-from edge_agent.core.arrays import Floats
-from edge_agent.core.calendar import DAY_S, Calendar
-from edge_agent.core.errors import BundleError
-from edge_agent.core.schema import explain
+from edge_agent.building.estimator import LOADS, Estimates, estimate, mass_reach
+from edge_agent.building.parameters import MIN_STEP_S, BuildingModel
+from edge_agent.building.record import Record
+from edge_agent.control.mpc.inputs import mpc_inputs
+from edge_agent.control.mpc.planner import Optimised, PlannerState, optimise
+from edge_agent.control.readings import gather
+from edge_agent.control.setpoint import ZoneContext
+from edge_agent.control.system import System
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.outlook import Outlook
 from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
 from edge_agent.forecasting.calibration import OnlineCalibrator
 from edge_agent.forecasting.forecast import Forecast
-from edge_agent.forecasting.models.bundle import Bundle, load_bundle
-from edge_agent.supervision import decision
-from edge_agent.supervision.decision import ControlState, Decision
+from edge_agent.forecasting.models.bundle import Bundle
+from edge_agent.supervision.decision import Decision, decide
+from edge_agent.supervision.state import ControlState
+from edge_agent.supervision.zone_watch import ZoneInputs
 
 LOOK_AHEAD_STEPS = 288  # of expected passengers
-MAX_VOLUME_RATIO = 1.5  # a model fitted without plant.volume_m3 estimates it only roughly
+RULE_STEPS = 288
 
 
 @dataclass(frozen=True)
-class Zone:
+class ServedSystem:
     """What stays the same from one cycle to the next."""
 
-    settings: ControlSettings
+    system: System
     calendar: Calendar
     step_s: int
-    bundle: Bundle | None = None
-    label: str | None = None  # "station/zone"
+    bundles: Mapping[str, Bundle] = field(default_factory=dict)  # by zone
+    model: BuildingModel | None = None
 
-    @cached_property
-    def model(self) -> ZoneModel | None:
-        fitted = self.bundle.zone_model if self.bundle else None
-        return ZoneModel.model_validate(fitted) if fitted else None
+    @property
+    def usable_model(self) -> BuildingModel | None:
+        return self.model if self.step_s >= MIN_STEP_S else None
 
     @property
     def window_steps(self) -> int:
-        """How much history a cycle reads."""
-        forecast = forecaster.window_steps(self.bundle, self.step_s)
-        control = decision.window_steps(self.model, self.step_s)
-        # Loads need a warm-up before the steps that the forecast reads.
-        return forecast + control if self.model else max(forecast, control)
-
-
-def load_zone(zone: Zone, bundle_path: Path) -> Zone:
-    """The zone served by this bundle. Raises BundleError if the bundle cannot serve it."""
-    bundle = load_bundle(bundle_path)
-    forecaster.check_fits(bundle, zone.step_s, zone.calendar)
-    served = replace(zone, bundle=bundle)
-    try:
-        served.model  # noqa: B018
-    except ValidationError as error:
-        raise BundleError(
-            f"{bundle_path}: its zone model is unusable ({explain(error)}); train it again"
-        ) from None
-    # Live scores catch forecasts that suit another place badly, but nothing would catch its zone model.
-    if served.model and (complaint := made_elsewhere(served)):
-        raise BundleError(f"{bundle_path}: {complaint}")
-    return served
-
-
-def made_elsewhere(zone: Zone) -> str | None:
-    """How the zone's bundle shows that it was made for another place, if it does."""
-    if not zone.bundle:
-        return None
-    manifest, signs = zone.bundle.manifest, []
-    if manifest.made_for and zone.label and manifest.made_for != zone.label:
-        signs.append(f"zone {manifest.made_for} (this is {zone.label})")
-    # A time zone may have several names, so the clocks are compared, each week of a year.
-    weeks = manifest.trained_until - 7 * DAY_S * np.arange(53)
-    if (zone.bundle.calendar.local(weeks) != zone.calendar.local(weeks)).any():
-        signs.append(f"time zone {manifest.timezone} (station.timezone is {zone.calendar.timezone})")
-    if zone.model and (volume_m3 := zone.settings.plant.volume_m3):
-        fitted_m3 = zone.model.heat.air_kwh_per_k / AIR_KWH_PER_M3_K
-        if not 1 / MAX_VOLUME_RATIO <= fitted_m3 / volume_m3 <= MAX_VOLUME_RATIO:
-            signs.append(f"a volume of {fitted_m3:,.0f} m³ (plant.volume_m3 is {volume_m3:,.0f})")
-    if not signs:
-        return None
-    return f"it was made for {' and '.join(signs)}; train this zone's own with `edge-train fit --config`"
+        """How much history a cycle reads. Loads need a warm-up before the steps that the forecasts read."""
+        forecast = max(
+            forecaster.window_steps(self.bundles.get(name), self.step_s) for name in self.system.zones
+        )
+        return (
+            forecast + RULE_STEPS + mass_reach(self.step_s)
+            if self.usable_model
+            else max(forecast, RULE_STEPS)
+        )
 
 
 @dataclass(frozen=True)
 class State:
-    live: OnlineCalibrator | None = None  # None starts from the bundle's scores
     control: ControlState = field(default_factory=ControlState)
+    calibrators: Mapping[str, OnlineCalibrator] = field(default_factory=dict)  # absent: the bundle's scores
+    estimates: Estimates | None = None  # only saves work, so it need not be stored
 
 
 @dataclass(frozen=True)
 class Outcome:
-    forecast: Forecast
+    forecasts: Mapping[str, Forecast]  # by zone
     decision: Decision
     state: State
 
 
 def cycle(
-    zone: Zone,
+    served: ServedSystem,
     state: State,
-    readings: Window,
+    readings: Mapping[str, Window],
     now: float,
-    hold: str | None = None,
-    expected_passengers: Floats | None = None,
+    inputs: Mapping[str, ZoneInputs] | None = None,
+    outlook: Outlook | None = None,
 ) -> Outcome:
-    """Forecast and plan from the steps that ended by `now`.
-
-    `hold` names a reason to release the plant, such as an inhibit input. `expected_passengers`
-    has the entries of each coming step, NaN where nothing is expected in particular.
-    """
-    window = readings.slid_to(int(now // zone.step_s) * zone.step_s, zone.window_steps)
-    if zone.model:
-        window = with_loads(zone.model, window)
-    forecast, live = forecaster.forecast(zone.bundle, window, zone.calendar, state.live, expected_passengers)
-    decided, control = decision.decide(
-        zone.settings, zone.calendar, zone.model, window, forecast, state.control, hold, expected_passengers
+    """Forecast and plan from the steps that ended by `now`. `readings` are by place, and `inputs` by zone."""
+    system, calendar, model, inputs = served.system, served.calendar, served.usable_model, inputs or {}
+    record = gather(
+        system, calendar, readings, int(now // served.step_s) * served.step_s, served.window_steps
     )
-    return Outcome(forecast, decided, State(live, control))
+    estimates = estimate(model, record, state.estimates) if model else None
+    forecasts, calibrators = {}, {}
+    for name in system.zones:
+        expected = inputs[name].expected_passengers if name in inputs else None
+        forecasts[name], calibrators[name] = forecaster.forecast(
+            served.bundles.get(name),
+            with_loads(record, estimates, name),
+            calendar,
+            state.calibrators.get(name),
+            expected,
+        )
+
+    def optimiser(zones: Mapping[str, ZoneContext], memory: PlannerState, in_control: bool) -> Optimised:
+        assert model and estimates
+        return optimise(
+            mpc_inputs(system, calendar, model, zones, record, estimates, outlook or {}), memory, in_control
+        )
+
+    wanted = model and all(zone.optimiser for zone in system.zones.values())
+    decision, control = decide(
+        system, calendar, record.places, forecasts, state.control, inputs, optimiser if wanted else None
+    )
+    return Outcome(forecasts, decision, State(control, calibrators, estimates))
+
+
+def with_loads(record: Record, estimates: Estimates | None, zone: str) -> Window:
+    """What the zone's forecaster sees: its readings, and the loads that caused them, where it has any."""
+    series = estimates.series[zone].series if estimates else {}
+    measured = np.isfinite(record.held(zone, "temperature"))
+    loads = {name: np.where(measured, series[name], np.nan) for name in LOADS if name in series}
+    return record.places[zone].with_series(loads)

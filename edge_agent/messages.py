@@ -1,9 +1,10 @@
 """The MQTT topics and their versioned payloads. docs/schemas/ is generated from these models."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from edge_agent.core.alarms import Alarm, Severity
 from edge_agent.core.times import iso
@@ -17,8 +18,8 @@ def status_topic(station: str) -> str:
     return f"stations/{station}/status"
 
 
-def zone_topic(station: str, zone: str, kind: Literal["plan", "command"]) -> str:
-    return f"stations/{station}/{zone}/{kind}"
+def place_topic(station: str, place: str, kind: Literal["plan", "command"]) -> str:
+    return f"stations/{station}/{place}/{kind}"
 
 
 class _Part(BaseModel):
@@ -43,6 +44,24 @@ class PlannedStep(Setpoints):
     reason: str
 
 
+def _absent() -> Any:
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class PlantSetpoints(_Part):
+    """Of a shared air handler or chiller. One that is absent is left to the plant's own sequence."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=False)
+
+    ventilation: Annotated[float, Field(ge=0, le=1)] | SkipJsonSchema[None] = _absent()
+    supply_setpoint: float | SkipJsonSchema[None] = _absent()
+    chilled_water_setpoint: float | SkipJsonSchema[None] = _absent()
+
+
+class PlannedPlantStep(PlantSetpoints):
+    time: Time
+
+
 class ForecastStep(_Part):
     time: Time
     p10: float
@@ -50,30 +69,53 @@ class ForecastStep(_Part):
     p90: float
 
 
-class PlanMessage(_Message):
-    """Advice and forecasts, for display. A controller obeys only commands."""
-
+class _Plan(_Message):
     issued_at: Time
     valid_until: Time
     mode: Literal["shadow", "active"]
     inhibited: bool
+    planner: str
+    building_model: str | None = None
+    weather: dict[str, str] = Field(default_factory=dict)  # the source of each series that the optimiser used
+
+
+class PlanMessage(_Plan):
+    """Advice and forecasts, for display. A controller obeys only commands."""
+
     source: str
     model: str | None
-    planner: str
     setpoints: list[PlannedStep]
     forecasts: dict[str, list[ForecastStep]]
 
 
-class CommandMessage(_Message):
-    """Set-points to apply until they expire. Null set-points release the plant."""
+class PlantPlanMessage(_Plan):
+    """Advice for a shared air handler or chiller, for display. A controller obeys only commands."""
 
+    setpoints: list[PlannedPlantStep]
+
+
+class _Command(_Message):
     issued_at: Time
     valid_until: Time
     ttl_s: int
     epoch: str
     sequence: int
     reason: str
+
+
+class CommandMessage(_Command):
+    """Set-points to apply until they expire. Null set-points release the plant."""
+
     setpoints: Setpoints | None
+
+
+class PlantCommandMessage(_Command):
+    """Set-points for a shared air handler or chiller, to apply until they expire. Null releases it."""
+
+    setpoints: PlantSetpoints | None
+
+
+AnyCommand = CommandMessage | PlantCommandMessage
 
 
 class AlarmDetail(_Part):
@@ -98,13 +140,14 @@ class _Alarmed(_Part):
         return self.model_copy(update={"alarms": list(map(str, alarms)), "alarm_details": details})
 
 
-class ZoneStatus(_Alarmed):
+class PlaceStatus(_Alarmed):
     mode: str
     issued_at: Time | None = None
     reason: str | None = None
     source: str | None = None
     model: str | None = None
     planner: str | None = None
+    building_model: str | None = None
     cycle_ms: float | None = None
     data_age_s: dict[str, float] = Field(default_factory=dict)
     scores: dict[str, float] = Field(default_factory=dict)
@@ -120,4 +163,5 @@ class StatusMessage(_Alarmed, _Message):
     backlog: int = 0
     store_mb: float = 0
     drops: dict[str, int] = Field(default_factory=dict)
-    zones: dict[str, ZoneStatus] = Field(default_factory=dict)
+    zones: dict[str, PlaceStatus] = Field(default_factory=dict)
+    plant: dict[str, PlaceStatus] = Field(default_factory=dict)  # air handlers, chillers, meters, the weather

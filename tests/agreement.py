@@ -6,12 +6,15 @@ import math
 import pandas as pd
 
 from edge_agent.config import load_config
+from edge_agent.control.settings import Plant
 from edge_agent.core.times import iso
 from edge_agent.forecasting.forecast import QUANTILES
 from edge_agent.forecasting.models.bundle import load_bundle
+from edge_agent.serving import model_in
 from tests.daemons import PLAN, write_config
 from tests.servers import wait_for
 from training.evaluation.replay import replay
+from training.history.system import UNNAMED_ZONE, SystemHistory
 from training.simulation.lockstep import daemon_in_lockstep
 
 KEY = ["issued_at", "time", "channel"]
@@ -40,7 +43,10 @@ def served_beside_replay(folder, broker, influxdb, bundle, history, start):
             plans.append(json.loads(daemon.received[PLAN]))
         newest = f"SELECT * FROM setpoint WHERE time = {history.end + 23 * 300}s"
         wait_for(lambda: influxdb.query(newest))
-    expected = replay(loaded, history, start)
+    model = model_in(loaded, UNNAMED_ZONE, Plant())
+    expected = replay(
+        loaded, SystemHistory.of_zone(history, loaded.calendar).of_forecaster(UNNAMED_ZONE, model), start
+    )
     expected = expected.assign(**{key: expected[key].dt.strftime("%Y-%m-%dT%H:%M:%SZ") for key in KEY[:2]})
     published = [
         {"issued_at": plan["issued_at"], "channel": name, **step}

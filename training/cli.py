@@ -6,11 +6,12 @@ from edge_agent.program import new_app, run_app
 from training.demo import commands as demo
 from training.forecasting import commands as environment
 from training.history import commands as history
+from training.identification import commands as identification
 from training.passengers import commands as passengers
 from training.retraining import commands as upkeep_commands
 
 app = new_app("Train and evaluate a station's models, and forecast its passengers.")
-for commands in (history, environment, upkeep_commands, passengers, demo):
+for commands in (history, environment, identification, upkeep_commands, passengers, demo):
     app.add_typer(commands.app)
 
 

@@ -1,238 +1,378 @@
-"""The zone's balances of CO2, heat, water and dust, run backwards over its readings.
+"""What cannot be measured, worked out from what can: the building's loads, its mass and its sensors' offsets.
 
-Identification makes their residuals small. The daemon reads loads and hidden states from them.
+The simulator is run one step from each measured state, for all times at once. Where a thermostat was at
+work, it is told to end the step at the measured temperature, which gives the flows and the power that the
+model expects. What the sensors and the meters then show beyond that is load that the model did not know of.
+
+Every filter is causal and has a finite reach. So a sliding window and a whole history give the same numbers.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from edge_agent.building import equations
-from edge_agent.building.parameters import Co2, Dust, Moisture, ZoneModel
-from edge_agent.building.psychrometrics import humidity_ratio
-from edge_agent.core.arrays import Flags, Floats
+from edge_agent.building import equations, plant
+from edge_agent.building.parameters import SLOW_EMITTER_H, BuildingModel, Crowd, Tracer, TracerName, ZoneModel
+from edge_agent.building.record import NO_COOLING_C, NO_HEATING_C, Record
+from edge_agent.building.sensor_offset import AT_SETPOINT_K, sensor_offset
+from edge_agent.building.simulator import Stage, Thermostat, TrajectoryPoint, ZoneLoads, ZoneState, advance
+from edge_agent.core.arrays import Floats, Quantity
 from edge_agent.core.calendar import DAY_S
-from edge_agent.core.channels import FAULTY_CO2_PPM
-from edge_agent.core.smoothing import MAX_REACH, hold, smooth
+from edge_agent.core.channels import WEATHER
+from edge_agent.core.smoothing import MAX_REACH, smooth
 from edge_agent.core.window import Window
 
-LOADS = ("heat_load", "co2_load")  # in kW, and in ppm an hour
-HELD_S = 1800  # a lost input is taken to be unchanged for this long
-HEAT_MEMORY_H, QUICK_MEMORY_H = 0.5, 0.12
-ALERT_ERRORS = 7.0  # of the CO2 level, which is about three of a single reading
-IDLE_GAP_K = 0.3  # this far inside both set-points, the plant neither heats nor cools
+LOADS = ("heat_load", "co2_load")  # in kW, and in ppm an hour; the cascade forecasts these
 MASS_REACH_S = 7 * DAY_S
+WARM_UP_S = 2 * DAY_S  # the reach of all the other filters together
+LATE_S = 3600  # estimates this new are worked out again, since their readings may have been corrected
+HEAT_MEMORY_H, QUICK_MEMORY_H, SOURCE_MEMORY_H = 0.5, 0.12, 0.7
+ALERT_ERRORS = 7.0  # of the CO2 level, which is about three of a single reading
 
 
 def mass_reach(step_s: int) -> int:
     return min(MAX_REACH, 1 << (MASS_REACH_S * 2 // step_s).bit_length() - 1)
 
 
-def _near(smoothed: Floats, evidence: Floats, doubt: float) -> Floats:
-    """Smoothing gives way to evidence that noise cannot explain, as when a gate stops counting."""
-    return np.where(np.isnan(evidence), smoothed, smoothed.clip(evidence - doubt, evidence + doubt))
+def mass_temperature(zone: ZoneModel, temperature: Quantity, outdoor_c: Floats, step_s: int) -> Quantity:
+    """A first-order lag towards the temperature at which the mass balance rests."""
+    resting = equations.mass_balance(zone, temperature, outdoor_c).flow(0.0)
+    return smooth(resting, zone.mass_lag_h * 3600 / step_s, mass_reach(step_s))
 
 
-@dataclass
-class Inputs:
-    """What the balances take from a window, whatever the model."""
-
-    window: Window
-    _held: dict[str, Floats] = field(default_factory=dict)
-
-    def __getitem__(self, name: str) -> Floats:
-        if name not in self._held:
-            self._held[name] = hold(self.window[name], max(1, HELD_S // self.window.step_s))
-        return self._held[name]
-
-    @property
-    def step_h(self) -> float:
-        return self.window.step_s / 3600
-
-    def rise(self, values: Floats) -> Floats:
-        return np.diff(values, prepend=np.nan) / self.step_h
-
-    def smooth(self, values: Floats, memory_h: float) -> Floats:
-        return smooth(values, memory_h / self.step_h)
-
-    @cached_property
-    def co2(self) -> Floats:
-        return np.where(self.window["co2"] >= FAULTY_CO2_PPM, self.window["co2"], np.nan)
-
-    @cached_property
-    def humidity_ratio(self) -> Floats:
-        return humidity_ratio(self["temperature"], self["humidity"])
-
-    @cached_property
-    def outdoor_humidity_ratio(self) -> Floats:
-        return humidity_ratio(self["outdoor_temperature"], self["outdoor_humidity"])
-
-    @cached_property
-    def middle(self) -> Floats:
-        return (self["heating_setpoint"] + self["cooling_setpoint"]) / 2
-
-    @cached_property
-    def nearer_heating(self) -> Flags:
-        return self["temperature"] < self.middle
-
-    @cached_property
-    def idle(self) -> Flags:
-        """Where the temperature has floated between the set-points since the step before."""
-        temperature = self["temperature"]
-        inside = np.minimum(temperature - self["heating_setpoint"], self["cooling_setpoint"] - temperature)
-        floating = inside > IDLE_GAP_K
-        floating[1:] &= floating[:-1].copy()
-        return floating
-
-    @cached_property
-    def overloaded(self) -> Flags:
-        """A coil at full load splits its work between heat and water in ways that the model lacks."""
-        behind = self["temperature"] > self["cooling_setpoint"] + 2 * IDLE_GAP_K
-        behind[1:] |= behind[:-1].copy()
-        return behind
-
-    @cached_property
-    def hour(self) -> Floats:
-        return (self.window.times + self.window.step_s / 2) % DAY_S / 3600
+def emitter_output(zone: ZoneModel, temperature: Quantity, setpoint: Quantity, step_h: float) -> Quantity:
+    """What a slow emitter gives, from how far open the thermostat has had its valve."""
+    valve = np.clip(
+        (setpoint + zone.heating_lift_k - temperature) / np.maximum(zone.heating_band_k, 0.1), 0, 1
+    )
+    return smooth(valve * zone.heating_kw, zone.heating_lag_h / step_h, 256)
 
 
-@dataclass
+def counted_crowd(crowd: Crowd | None, record: Record, zone: str) -> Quantity:
+    """The CO2 generation that the gates or the occupancy counter account for."""
+    if not crowd or not crowd.counter:
+        return np.zeros(record.grid.steps)
+    if crowd.counter == "occupancy":
+        return crowd.per_count * record.held(zone, "occupancy")
+    present = smooth(record.places[zone]["passengers"], crowd.dwell_h / record.step_h, 64)
+    return crowd.per_count * present / record.step_h
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """`series` has, for each zone: `offset`, `heat_load`, `heat_residual`, `co2_load` and each tracer's
+    `*_residual`. For the meter it has `other_kw`, and `expected_kw` and `expected_fuel_kw` of the plant.
+    """
+
+    version: str  # of the model
+    series: Mapping[str, Window]
+    states: Mapping[str, ZoneState]  # at the end of the last step
+
+
+def estimate(model: BuildingModel, record: Record, earlier: Estimates | None = None) -> Estimates:
+    """`earlier`, if it is the last cycle's, saves working out the whole window again."""
+    grid, kept = record.grid, {}
+    if earlier and earlier.version == model.version:
+        ends = {window.end for window in earlier.series.values()}
+        kept = dict(earlier.series) if ends == {grid.end - grid.step_s} else {}
+    if not kept:
+        estimator = Estimator(model, record)
+        return Estimates(model.version, estimator.series(), estimator.states())
+    kept = {place: window.slid_to(grid.end, grid.steps) for place, window in kept.items()}
+    fresh = min(max(LATE_S // grid.step_s, 1), grid.steps)
+    recent = record.tail(min(WARM_UP_S // grid.step_s, 600) + fresh)
+    estimator = Estimator(
+        model, recent, Past(record, {zone: kept[zone]["offset"] for zone in model.zones}, fresh)
+    )
+    for place, window in estimator.series().items():
+        for name, values in window.series.items():
+            kept[place][name][-fresh:] = values[-fresh:]
+    return Estimates(model.version, kept, estimator.states())
+
+
+@dataclass(frozen=True)
+class Past:
+    """The longer record that the mass needs, and each zone's offsets in it but for the last `fresh` steps."""
+
+    record: Record
+    offsets: Mapping[str, Floats]
+    fresh: int
+
+
 class Estimator:
-    """Each `unexplained` series is what was measured less what the model gives, NaN where unknown."""
+    """Every array has one value for each step of the record."""
 
-    model: ZoneModel
-    inputs: Inputs
-    known_crowd: Floats | None = None  # the CO2 generation, where it has been worked out already
-    first_mass_k: float = 0.0  # how far the mass was from the air when the window began
+    def __init__(self, model: BuildingModel, record: Record, past: Past | None = None) -> None:
+        self.model, self.record, self._past = model, record, past
+        self._outdoor_c = record.held(WEATHER, "outdoor_temperature")
+        self._outdoor, self._controls = record.outdoor(model), record.controls(model)
+        self.counted = {
+            name: np.nan_to_num(counted_crowd(zone.crowd, record, name)) for name, zone in model.zones.items()
+        }
+        self.offsets = {name: self._offset(name) for name in model.zones}
+        self.temperatures = {
+            name: record.held(name, "temperature") - self.offsets[name] for name in model.zones
+        }
+        self.masses = {name: self._mass(name, self.offsets[name]) for name in model.zones}
 
-    def mixed(self, rise: Floats) -> Floats:
-        return self.inputs.smooth(rise, self.model.air.mixing_h)
+    def _smooth(self, values: Floats, memory_h: float) -> Floats:
+        return smooth(values, memory_h / self.record.step_h)
 
-    def counted(self, co2: Co2) -> Floats:
-        """The crowd that the gate or the occupancy counter accounts for."""
-        inputs = self.inputs
-        if co2.counter == "passengers":
-            return co2.per_count * inputs.smooth(inputs.window["passengers"], co2.dwell_h) / inputs.step_h
-        return co2.per_count * inputs["occupancy"] if co2.counter else np.zeros(inputs.window.steps)
+    def _rate(self, values: Floats) -> Floats:
+        return np.diff(values, prepend=np.nan) / self.record.step_h
 
-    def co2_rise(self, co2: Co2, crowd: Floats) -> Floats:
-        changes = equations.air_change_rate(self.model, self.inputs["ventilation"], crowd)
-        return np.asarray(equations.co2_balance(changes, co2.outdoor_ppm, crowd).flow(self.inputs["co2"]))
-
-    def co2_residual(self, co2: Co2, crowd: Floats) -> Floats:
-        return self.inputs.rise(self.inputs.co2) - self.mixed(self.co2_rise(co2, crowd))
-
-    @cached_property
-    def crowd(self) -> Floats:
-        """The CO2 load: the counts, corrected by what the CO2 balance has lately shown."""
-        if self.known_crowd is not None:
-            return self.known_crowd
-        if not (co2 := self.model.co2):
-            return np.zeros(self.inputs.window.steps)
-        counted = np.nan_to_num(self.counted(co2))
-        # A crowd opens doors as well as breathing, so only part of it shows as a rise.
-        showing = (1 - self.model.air.door_leakage * (self.inputs["co2"] - co2.outdoor_ppm)).clip(0.3, 1)
-        missed = self.co2_residual(co2, counted) / showing
-        doubt = ALERT_ERRORS * co2.level_error_ppm / (QUICK_MEMORY_H + self.inputs.step_h)
-        slow, quick = (self.inputs.smooth(missed, memory) for memory in (co2.load_memory_h, QUICK_MEMORY_H))
-        return counted + _near(slow, quick, doubt)
-
-    def co2_level(self, co2: Co2) -> Floats:
-        """CO2 at the end of each step: the balance run forward, and pulled gently to the readings."""
-        inputs = self.inputs
-        rise = self.co2_rise(co2, self.crowd)
-        modelled = np.nancumsum(rise) * inputs.step_h
-        unmixed = self.model.air.mixing_h * self.mixed(rise)
-        offset = inputs.co2 + unmixed - modelled
-        return modelled + _near(
-            inputs.smooth(offset, co2.level_memory_h), offset, ALERT_ERRORS * co2.level_error_ppm
-        )
-
-    @cached_property
-    def air_change_rate(self) -> Floats:
-        return np.asarray(equations.air_change_rate(self.model, self.inputs["ventilation"], self.crowd))
-
-    @cached_property
-    def mass(self) -> Floats:
-        """A first-order lag towards the temperature at which the mass balance rests."""
-        inputs, lag_h = self.inputs, self.model.heat.mass_lag_h
-        resting = equations.mass_balance(
-            self.model, inputs["temperature"], inputs["outdoor_temperature"]
-        ).flow(0.0)
-        lagged = smooth(resting, lag_h / inputs.step_h, mass_reach(inputs.window.step_s))
-        return lagged + self.first_mass_k * np.exp(-np.arange(lagged.size) * inputs.step_h / lag_h)
-
-    @cached_property
-    def mass_heat(self) -> Floats:
-        return self.model.heat.mass_kw_per_k * (self.mass - self.inputs["temperature"])
-
-    @cached_property
-    def usual_heat(self) -> Floats:
-        heat = self.model.heat
-        daily = np.interp(
-            self.inputs.hour, np.arange(-1, 25), np.take(heat.daily_kw, range(-1, 25), mode="wrap")
-        )
-        return np.asarray(daily + heat.crowd_kw * self.crowd)
-
-    @cached_property
-    def plant_needed(self) -> Floats:
-        """The plant's heat that would close the balance under the usual load. Cooling is negative."""
-        inputs, outdoor = self.inputs, self.inputs["outdoor_temperature"]
-        balance = equations.heat_balance(
-            self.model, self.air_change_rate, outdoor, self.mass, self.usual_heat
-        )
-        return np.asarray(balance.residual(inputs["temperature"], inputs.rise(inputs.window["temperature"])))
-
-    @cached_property
-    def latent_share(self) -> Floats:
-        """The latent heat that goes with each kW of sensible cooling."""
-        if not self.model.moisture:
-            return np.zeros(self.inputs.window.steps)
+    def _mass(self, name: str, offset: Quantity) -> Floats:
+        record, steps = self.record, self.record.grid.steps
+        if past := self._past:
+            record = past.record.tail(steps + mass_reach(record.grid.step_s))
+            if np.ndim(offset):
+                offset = np.concatenate(
+                    [past.offsets[name][-record.grid.steps : -past.fresh], offset[-past.fresh :]]
+                )
+        temperature = record.held(name, "temperature") - offset
+        outdoor_c = record.held(WEATHER, "outdoor_temperature")
         return np.asarray(
-            equations.latent_kw(self.model, 1.0, self.inputs["temperature"], self.inputs.humidity_ratio)
+            mass_temperature(self.model.zones[name], temperature, outdoor_c, record.grid.step_s)[-steps:]
         )
 
-    @cached_property
-    def plant_heat(self) -> Floats:
-        """By the meter. With no meter it is known only while the plant is idle."""
-        inputs, plant = self.inputs, self.model.plant
-        unmetered = np.where(inputs.idle, 0.0, np.nan)
-        if not plant.metered:
-            return unmetered
-        power = inputs.window["power_kw"] - plant.standby_kw - plant.fan(inputs["ventilation"])
-        heating_cop, cooling_cop = plant.cops(inputs["outdoor_temperature"])
-        cooled = power * cooling_cop / (1 + self.latent_share)
-        metered = np.where(inputs.nearer_heating, power * heating_cop, -cooled)
-        return np.where(np.isnan(power + inputs.middle), unmetered, metered)
-
-    @cached_property
-    def heat_residual(self) -> Floats:
-        return np.where(self.inputs.overloaded, np.nan, self.plant_needed - self.plant_heat)
-
-    @cached_property
-    def heat_load(self) -> Floats:
-        return self.usual_heat + np.nan_to_num(self.inputs.smooth(self.heat_residual, HEAT_MEMORY_H))
-
-    def water_residual(self, moisture: Moisture) -> Floats:
-        inputs = self.inputs
-        cooling = np.maximum(-np.where(np.isnan(self.plant_heat), self.plant_needed, self.plant_heat), 0)
-        coil = equations.coil_link(self.model, cooling, inputs["temperature"], inputs.humidity_ratio)
-        gain = moisture.steady + moisture.crowd * self.crowd
-        balance = equations.moisture_balance(self.air_change_rate, inputs.outdoor_humidity_ratio, gain, coil)
-        residual = inputs.rise(inputs.humidity_ratio) - self.mixed(balance.flow(inputs.humidity_ratio))
-        return np.where(inputs.overloaded, np.nan, residual)
-
-    def dust_residual(self, name: str, dust: Dust) -> Floats:
-        inputs = self.inputs
-        balance = equations.dust_balance(
-            self.model, dust, inputs["ventilation"], inputs["outdoor_pm25"], self.crowd
+    def usual_heat(self, name: str, crowd: Floats) -> Floats:
+        record = self.record
+        is_open, sun = record.places[name]["is_open"], record.sun(self.model)
+        return np.asarray(
+            equations.usual_heat_load(self.model.zones[name], record.utc_hour, is_open, crowd, sun)
         )
-        return np.asarray(balance.residual(inputs[name], inputs.rise(inputs.window[name])))
+
+    def _offset(self, name: str) -> Floats:
+        zone, crowd, record = self.model.zones[name], self.counted[name], self.record
+        temperature = record.held(name, "temperature") - zone.sensor_offset_k
+        mass = self._mass(name, zone.sensor_offset_k)
+        balance = equations.heat_balance(zone, self.usual_heat(name, crowd), crowd, self._outdoor_c, mass)
+        return sensor_offset(
+            self.model, name, self._controls, balance, temperature, self._outdoor_c, record.step_h
+        )
+
+    def _emitter_kw(self, name: str) -> Quantity:
+        zone = self.model.zones[name]
+        if zone.heating_lag_h < SLOW_EMITTER_H:
+            return np.zeros(self.record.grid.steps)
+        setpoint = self._controls.zones[name].heating_setpoint
+        return emitter_output(zone, self.temperatures[name], setpoint, self.record.step_h)
+
+    @cached_property
+    def _following(self) -> BuildingModel:
+        """The model with thermostats that reach a temperature exactly, but for slow emitters."""
+        exact = {"heating_band_k": 0.0, "heating_lift_k": 0.0, "heating_lag_h": 0.0}
+        zones = {
+            name: zone.model_copy(
+                update={"cooling_band_k": 0.0} | (exact if zone.heating_lag_h < SLOW_EMITTER_H else {})
+            )
+            for name, zone in self.model.zones.items()
+        }
+        return self.model.model_copy(update={"zones": zones})
+
+    @cached_property
+    def _starts(self) -> tuple[dict[str, ZoneState], dict[str, Thermostat]]:
+        """Each step's first state, and thermostats that lead to its last one where they were at work."""
+        states, thermostats = {}, {}
+        for name, zone in self.model.zones.items():
+            # A step's change in a noisy reading would swing the plant between its limits.
+            calm, given = self._smooth(self.temperatures[name], QUICK_MEMORY_H), self._controls.zones[name]
+            levels: dict[TracerName, Quantity] = {}
+            if "humidity_ratio" in zone.tracers:
+                levels["humidity_ratio"] = _before(self.level(name, "humidity_ratio"))
+            states[name] = ZoneState(
+                _before(calm), _before(self.masses[name]), _before(self._emitter_kw(name)), levels
+            )
+            now = self.temperatures[name]
+            cooling = np.where(now > given.cooling_setpoint - AT_SETPOINT_K, calm, NO_COOLING_C)
+            heating = given.heating_setpoint
+            if zone.heating_lag_h < SLOW_EMITTER_H:
+                heating = np.where(now < heating + zone.heating_lift_k + AT_SETPOINT_K, calm, NO_HEATING_C)
+            unknown = 0 * (given.heating_setpoint + given.cooling_setpoint)  # NaN with no read-back
+            thermostats[name] = Thermostat(heating + unknown, cooling + unknown)
+        return states, thermostats
+
+    def _step(self, heat_loads: Mapping[str, Floats]) -> TrajectoryPoint:
+        loads = {}
+        for name, zone in self.model.zones.items():
+            crowd, is_open = self._first_crowd[name], self.record.places[name]["is_open"]
+            sources = {
+                each: equations.tracer_source(tracer, is_open, crowd) for each, tracer in zone.tracers.items()
+            }
+            loads[name] = ZoneLoads(heat_loads[name], crowd, sources, zone.heating_kw, zone.cooling_kw)
+        states, thermostats = self._starts
+        stage = Stage(self.record.step_h, self._outdoor_c, self._outdoor, loads)
+        return advance(self._following, states, stage, self._controls._replace(zones=thermostats))
+
+    @cached_property
+    def _first_crowd(self) -> dict[str, Floats]:
+        """Before the flows are known: the counts, or else what CO2 shows if all supply air were fresh."""
+        crowds = dict(self.counted)
+        for name, zone in self.model.zones.items():
+            if zone.crowd and not zone.crowd.counter:
+                ventilation = self._controls.ventilation[zone.air_handler]
+                outdoor = self._outdoor["co2"]
+                empty = equations.tracer_balance(
+                    zone, zone.tracers["co2"], 0.0, 0.0, outdoor, ventilation, outdoor
+                )
+                crowds[name] = np.nan_to_num(
+                    self.co2_generation(name, zone.crowd, empty.flow(self.level(name, "co2")))
+                )
+        return crowds
+
+    @cached_property
+    def _usual_heats(self) -> dict[str, Floats]:
+        return {name: self.usual_heat(name, crowd) for name, crowd in self._first_crowd.items()}
+
+    @cached_property
+    def expected(self) -> TrajectoryPoint:
+        """What the plant did in each step, by the model."""
+        return self._step(self._usual_heats)
+
+    @cached_property
+    def heat_residuals(self) -> dict[str, Floats]:
+        """In kW. A floating zone shows its own in its temperature; the meters show that of the others."""
+        expected, meter = self.expected, self.record.places[self.record.meter]
+        residuals = {
+            name: (self._smooth(self.temperatures[name], QUICK_MEMORY_H) - point.state.temperature)
+            * point.kw_per_k
+            for name, point in expected.zones.items()
+        }
+        electric, fuel = self.record.plant_kw, meter["fuel_kw"]
+        if np.isnan(electric).all() and np.isnan(fuel).all():
+            return residuals
+        # One Newton step: how much of a trial load in every zone would bring the power to the meters'?
+        trial_kw = {name: zone.air_kwh_per_k for name, zone in self.model.zones.items()}
+        trial = self._step({name: usual + trial_kw[name] for name, usual in self._usual_heats.items()})
+        missed = np.nan_to_num(electric - expected.electric_kw) + np.nan_to_num(fuel - expected.fuel_kw)
+        slope = (trial.electric_kw - expected.electric_kw) * np.isfinite(electric)
+        slope = slope + (trial.fuel_kw - expected.fuel_kw) * np.isfinite(fuel)
+        trials = (
+            self._smooth(missed, QUICK_MEMORY_H) * slope / (slope**2 + (0.03 * sum(trial_kw.values())) ** 2)
+        )
+        for name, point in expected.zones.items():
+            warmed_kw = (trial.zones[name].state.temperature - point.state.temperature) * point.kw_per_k
+            residuals[name] = residuals[name] + trials * (trial_kw[name] - warmed_kw)
+        return residuals
+
+    def level(self, name: str, tracer: TracerName) -> Floats:
+        return np.asarray(self.record.level(name, tracer, self.temperatures[name]))
+
+    def _supply_level(self, name: str, tracer: TracerName, parameters: Tracer, outdoor: Quantity) -> Quantity:
+        zone, points = self.model.zones[name], self.expected.zones
+        handler, air = self.model.air_handlers[zone.air_handler], self.expected.air[zone.air_handler]
+        returned = plant.weighted_mean(
+            (
+                self.model.zones[each].supply_kw_per_k * (points[each].flow + plant.TRICKLE),
+                self.level(each, tracer),
+            )
+            for each in (self.model.served_by(zone.air_handler) if handler.mixes else [name])
+            if tracer in self.model.zones[each].tracers
+        )
+        mixed = equations.mixed_level(parameters, air.outdoor_share, outdoor, returned)
+        return plant.dried_ratio(handler, air, mixed) if tracer == "humidity_ratio" else mixed
+
+    def tracer_rate(
+        self, name: str, tracer: TracerName, source: Quantity, crowd: Floats, parameters: Tracer | None = None
+    ) -> Floats:
+        """How fast the balance says that the level changes. `parameters` stand in for the model's."""
+        zone, point, level = self.model.zones[name], self.expected.zones[name], self.level(name, tracer)
+        parameters = parameters or zone.tracers[tracer]
+        outdoor = self._outdoor[tracer] if parameters.follows_outdoor else 1.0
+        supply = self._supply_level(name, tracer, parameters, outdoor)
+        balance = equations.tracer_balance(zone, parameters, source, crowd, outdoor, point.flow, supply)
+        if tracer == "humidity_ratio":
+            balance = balance.linked(
+                equations.coil_link(zone, point.cooling_kw, self.temperatures[name], level)
+            )
+        return np.asarray(balance.flow(level))
+
+    def co2_generation(self, name: str, filters: Crowd, rate: Floats | None = None) -> Floats:
+        """The counts, corrected by how far CO2 has lately risen beyond `rate`, which they imply."""
+        zone, counted = self.model.zones[name], self.counted[name]
+        rate = self.tracer_rate(name, "co2", counted, counted) if rate is None else rate
+        # A crowd opens doors as well as breathing, so only part of it shows as a rise.
+        showing = (1 - zone.door_leakage * (self.level(name, "co2") - self._outdoor["co2"])).clip(0.3, 1)
+        missed = (self._rate(self.record.measured(name, "co2")) - self._smooth(rate, zone.mixing_h)) / showing
+        error = ALERT_ERRORS * filters.level_error_ppm / (QUICK_MEMORY_H + self.record.step_h)
+        slow, quick = self._smooth(missed, filters.load_memory_h), self._smooth(missed, QUICK_MEMORY_H)
+        return np.asarray(counted + _near(slow, quick, error))
+
+    @cached_property
+    def crowds(self) -> dict[str, Floats]:
+        return {
+            name: self.co2_generation(name, zone.crowd) if zone.crowd else self.counted[name]
+            for name, zone in self.model.zones.items()
+        }
+
+    def tracer_residual(self, name: str, tracer: TracerName) -> Floats:
+        """The source of water or dust that the balance has lately been missing."""
+        zone, crowd = self.model.zones[name], np.nan_to_num(self.crowds[name])
+        usual = equations.tracer_source(zone.tracers[tracer], self.record.places[name]["is_open"], crowd)
+        rate = self._smooth(self.tracer_rate(name, tracer, usual, crowd), zone.mixing_h)
+        missed = self._rate(self.level(name, tracer)) - rate
+        return self._smooth(missed, SOURCE_MEMORY_H)
+
+    def co2_level(self, name: str, filters: Crowd, generation: Floats) -> Floats:
+        """CO2 at the end of each step: the balance run forward, and pulled gently to the readings."""
+        rate, mixing_h = (
+            self.tracer_rate(name, "co2", generation, generation),
+            self.model.zones[name].mixing_h,
+        )
+        modelled = np.nancumsum(rate) * self.record.step_h
+        gap = self.record.measured(name, "co2") + mixing_h * self._smooth(rate, mixing_h) - modelled
+        error = ALERT_ERRORS * filters.level_error_ppm
+        return np.asarray(modelled + _near(self._smooth(gap, filters.level_memory_h), gap, error))
+
+    def series(self) -> dict[str, Window]:
+        found: dict[str, dict[str, Floats]] = {}
+        for name, zone in self.model.zones.items():
+            residual = self._smooth(self.heat_residuals[name], HEAT_MEMORY_H)
+            found[name] = {
+                "offset": self.offsets[name],
+                "heat_residual": residual,
+                "heat_load": self._usual_heats[name] + np.nan_to_num(residual),
+                **({"co2_load": self.crowds[name]} if zone.crowd else {}),
+                **{
+                    f"{tracer}_residual": self.tracer_residual(name, tracer)
+                    for tracer in zone.tracers
+                    if tracer != "co2"
+                },
+            }
+        record, grid = self.record, self.record.grid
+        expected_kw = self.expected.electric_kw + np.zeros(grid.steps)
+        plant_kw = np.where(
+            np.isnan(record.plant_kw), self._smooth(expected_kw, QUICK_MEMORY_H), record.plant_kw
+        )
+        found.setdefault(record.meter, {}).update(
+            other_kw=record.places[record.meter]["power_kw"] - plant_kw,
+            expected_kw=expected_kw,
+            expected_fuel_kw=self.expected.fuel_kw + np.zeros(grid.steps),
+        )
+        return {place: Window(grid.start, grid.step_s, grid.steps, series) for place, series in found.items()}
+
+    def states(self) -> dict[str, ZoneState]:
+        states = {}
+        for name, zone in self.model.zones.items():
+            levels: dict[TracerName, Quantity] = {
+                tracer: float(self._smooth(self.level(name, tracer), 0.05)[-1]) for tracer in zone.tracers
+            }
+            if zone.crowd:
+                levels["co2"] = float(self.co2_level(name, zone.crowd, self.crowds[name])[-1])
+            slow = zone.heating_lag_h >= SLOW_EMITTER_H
+            heating_kw = self.expected.zones[name].heating_kw + np.zeros(self.record.grid.steps)
+            emitter_kw = self._emitter_kw(name) if slow else self._smooth(heating_kw, QUICK_MEMORY_H)
+            ends = (self.temperatures[name][-1], self.masses[name][-1], np.nan_to_num(emitter_kw[-1]))
+            states[name] = ZoneState(float(ends[0]), float(ends[1]), float(ends[2]), levels)
+        return states
 
 
-def with_loads(model: ZoneModel, window: Window) -> Window:
-    """Adds the loads that caused the readings, which the cascade then forecasts."""
-    estimator = Estimator(model, Inputs(window))
-    crowd = {"co2_load": estimator.crowd} if model.co2 else {}
-    return window.with_series({"heat_load": estimator.heat_load, **crowd})
+def _before(values: Floats) -> Floats:
+    return np.concatenate([[np.nan], values[:-1]])
+
+
+def _near(smoothed: Floats, evidence: Floats, error: float) -> Floats:
+    """Smoothing gives way to evidence that noise cannot explain, as when a gate stops counting."""
+    return np.where(np.isnan(evidence), smoothed, smoothed.clip(evidence - error, evidence + error))

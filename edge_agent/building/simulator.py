@@ -1,113 +1,312 @@
-"""The zone's balances run forward, stage by stage, under a thermostat."""
+"""A system run forward by one stage, under its own thermostats and sequences.
 
-from collections.abc import Callable
+Every value may be a float or an array, so one call can cover many times, many candidate set-points or
+many trial parameters. The planner, the estimator and identification all use this one step:
+
+1. Each zone floats, as if the plant were off.
+2. Its box opens, or its coil and heater work, as far as the set-points ask.
+3. Water, CO2 and dust follow the flows that result.
+4. The loads add up to electricity and fuel.
+
+Temperatures are those at the thermostat, which is the air sensor's reading less its offset.
+"""
+
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from edge_agent.building import equations
-from edge_agent.building.parameters import ZoneModel
+import numpy as np
+
+from edge_agent.building import equations, plant
+from edge_agent.building.parameters import BuildingModel, TracerName, ZoneModel
+from edge_agent.building.plant import TRICKLE, SupplyAir
 from edge_agent.core.arrays import Quantity
+
+Levels = Mapping[TracerName, Quantity]
 
 
 class ZoneState(NamedTuple):
-    temperature: float  # °C
-    mass: float  # °C
-    co2: float  # ppm above outdoors
-    humidity_ratio: float  # g/kg
+    temperature: Quantity
+    mass: Quantity
+    emitter_kw: Quantity
+    levels: Levels  # only the tracers that stand here are simulated
+
+
+class ZoneLoads(NamedTuple):
+    heat_kw: Quantity
+    crowd: Quantity  # ppm of CO2 an hour
+    sources: Levels  # of each tracer, an hour
+    heating_max_kw: Quantity
+    cooling_max_kw: Quantity
 
 
 class Stage(NamedTuple):
-    """What holds for one stretch of time."""
+    """What the planner cannot change, for one stretch of time."""
 
-    hours: float
-    outdoor: float  # °C
-    outdoor_humidity_ratio: float
-    heat_load: float  # kW
-    co2_generation: float  # ppm an hour
-    moisture_load: float  # g/kg an hour
-    low: float  # the temperatures at which the plant steps in
-    high: float
-    heating_max: float  # kW
-    cooling_max: float
+    hours: Quantity
+    outdoor_c: Quantity
+    outdoor: Levels
+    zones: Mapping[str, ZoneLoads]
+
+
+class Thermostat(NamedTuple):
+    heating_setpoint: Quantity
+    cooling_setpoint: Quantity
+    # What a plan wants given beyond that, to store heat or cold.
+    heating_min_kw: Quantity = 0.0
+    cooling_min_kw: Quantity = 0.0
+
+
+class Controls(NamedTuple):
+    zones: Mapping[str, Thermostat]
+    ventilation: Mapping[str, Quantity]  # these two by air handler
+    supply_setpoint: Mapping[str, Quantity]
+    water_c: Mapping[str, Quantity]  # by chiller
+
+
+class ZonePoint(NamedTuple):
+    state: ZoneState
+    flow: Quantity
+    heating_kw: Quantity
+    cooling_kw: Quantity  # sensible, by the zone's own coil
+    kw_per_k: Quantity  # the heat that would have moved the end of the stage by 1 K
 
 
 class TrajectoryPoint(NamedTuple):
     """A stage's end state, and what the plant did to get there."""
 
-    temperature: Quantity
-    mass: Quantity
-    co2: Quantity
-    humidity_ratio: Quantity
-    ventilation: Quantity
-    plant_heat: Quantity  # kW; cooling is negative
+    zones: Mapping[str, ZonePoint]
+    air: Mapping[str, SupplyAir]
+    economising: Mapping[str, Quantity]
+    chiller_load_kw: Mapping[str, Quantity]
+    electric_kw: Quantity
+    fuel_kw: Quantity
 
     @property
-    def state(self) -> ZoneState:
-        return ZoneState(self.temperature, self.mass, self.co2, self.humidity_ratio)
-
-
-Policy = Callable[[int, ZoneState, Stage], tuple[float, float]]  # gives ventilation and the plant's heat
-
-
-def simulate(
-    model: ZoneModel, state: ZoneState, stages: list[Stage], policy: Policy
-) -> list[TrajectoryPoint]:
-    points = []
-    for index, stage in enumerate(stages):
-        points.append(advance(model, state, stage, *policy(index, state, stage)))
-        state = points[-1].state
-    return points
+    def states(self) -> dict[str, ZoneState]:
+        return {name: zone.state for name, zone in self.zones.items()}
 
 
 def advance(
-    model: ZoneModel, state: ZoneState, stage: Stage, ventilation: float, plant_heat: float
+    model: BuildingModel, states: Mapping[str, ZoneState], stage: Stage, controls: Controls
 ) -> TrajectoryPoint:
-    """The plant gives `plant_heat`, or what it takes to hold the band, as far as it can."""
-    changes = equations.air_change_rate(model, ventilation, stage.co2_generation)
-    floating, kw_per_k = _floating(model, state, stage, changes)
-    plant_heat = min(max(plant_heat, (stage.low - floating) * kw_per_k), (stage.high - floating) * kw_per_k)
-    # The coil's capacity serves the latent load too.
-    coldest = min(floating + plant_heat / kw_per_k, state.temperature)
-    sensible_max = stage.cooling_max / (1 + equations.latent_kw(model, 1.0, coldest, state.humidity_ratio))
-    plant_heat = min(max(plant_heat, -sensible_max), stage.heating_max)
-    temperature = floating + plant_heat / kw_per_k
-
-    def humidity_ratio(coil: tuple[float, float]) -> float:
-        balance = equations.moisture_balance(changes, stage.outdoor_humidity_ratio, stage.moisture_load, coil)
-        return float(balance.step(state.humidity_ratio, stage.hours))
-
-    undried = humidity_ratio((0.0, 0.0))
-    return TrajectoryPoint(
-        temperature,
-        equations.mass_balance(model, temperature, stage.outdoor).step(state.mass, stage.hours),
-        equations.co2_balance(changes, 0.0, stage.co2_generation).step(state.co2, stage.hours),
-        humidity_ratio(equations.coil_link(model, max(-plant_heat, 0), temperature, undried)),
-        ventilation,
-        plant_heat,
-    )
-
-
-def _floating(model: ZoneModel, state: ZoneState, stage: Stage, changes: float) -> tuple[float, float]:
-    """The temperature at the stage's end with the plant idle, and the heat that moves it by 1 K.
-
-    The air and the mass are solved together: the heat that is missing is linear in the end temperature.
-    """
-
-    def missing_kw(end: float) -> float:
-        mass = equations.mass_balance(model, end, stage.outdoor).step(state.mass, stage.hours)
-        balance = equations.heat_balance(model, changes, stage.outdoor, mass, stage.heat_load)
-        return float(balance.residual(end, (end - state.temperature) / stage.hours))
-
-    to_hold = missing_kw(state.temperature)
-    kw_per_k = missing_kw(state.temperature + 1) - to_hold
-    return state.temperature - to_hold / kw_per_k, kw_per_k
+    zones, air, economising = {}, {}, {}
+    cooling_kw: dict[str, Quantity] = dict.fromkeys(model.chillers, 0.0)
+    heating_kw: dict[str, Quantity] = dict.fromkeys(model.heat_sources, 0.0)
+    electric_kw, fuel_kw = model.standby_kw, 0.0
+    for name, handler in model.air_handlers.items():
+        served = {
+            zone: _Zone(model.zones[zone], states[zone], stage, stage.zones[zone], controls.zones[zone])
+            for zone in model.served_by(name)
+        }
+        air[name], economising[name] = _supply(model, name, list(served.values()), stage, controls)
+        for zone in served.values():
+            zone.condition(air[name].temperature, handler.mixes)
+        condensed = _carry_tracers(model, name, list(served.values()), air[name], stage)
+        electric_kw = electric_kw + plant.fan_kw(handler, air[name].flow)
+        if handler.mixes:
+            kw_per_k = sum(zone.model.supply_kw_per_k for zone in served.values())
+            cooling_kw[handler.chiller] = cooling_kw[handler.chiller] + plant.coil_kw(
+                kw_per_k, air[name], condensed
+            )
+            preheat_kw = kw_per_k * air[name].flow * air[name].heated_k
+            heating_kw[handler.heat_source] = heating_kw[handler.heat_source] + preheat_kw
+        for zone_name, zone in served.items():
+            zones[zone_name] = zone.point()
+            cooling_kw[zone.model.chiller] = cooling_kw[zone.model.chiller] + zone.coil_load_kw()
+            heating_kw[zone.model.heat_source] = heating_kw[zone.model.heat_source] + zone.heating_kw
+    for name, chiller in model.chillers.items():
+        cop = plant.chiller_cop(chiller, stage.outdoor_c, controls.water_c[name])
+        electric_kw = electric_kw + cooling_kw[name] / cop + plant.running_kw(chiller, cooling_kw[name])
+    for name, source in model.heat_sources.items():
+        bought_kw = heating_kw[name] / plant.heating_efficiency(source, stage.outdoor_c)
+        electric_kw, fuel_kw = (
+            (electric_kw, fuel_kw + bought_kw) if source.burns_fuel else (electric_kw + bought_kw, fuel_kw)
+        )
+    return TrajectoryPoint(zones, air, economising, cooling_kw, electric_kw, fuel_kw)
 
 
-def ventilation_for(model: ZoneModel, state: ZoneState, stage: Stage, co2: float) -> float:
-    """What ends the stage at `co2` above outdoors. The CO2 balance is linear in the ventilation."""
+class _Zone:
+    """One zone while its stage is being worked out."""
 
-    def residual(ventilation: float) -> float:
-        changes = equations.air_change_rate(model, ventilation, stage.co2_generation)
-        balance = equations.co2_balance(changes, 0.0, stage.co2_generation)
-        return float(balance.residual(co2, (co2 - state.co2) / stage.hours))
+    def __init__(
+        self, model: ZoneModel, state: ZoneState, stage: Stage, loads: ZoneLoads, thermostat: Thermostat
+    ) -> None:
+        self.model, self.state, self.stage, self.loads, self.thermostat = (
+            model,
+            state,
+            stage,
+            loads,
+            thermostat,
+        )
+        self.flow: Quantity = 0.0
+        self.heating_kw: Quantity = 0.0
+        self.cooling_kw: Quantity = 0.0
+        self.levels: dict[TracerName, Quantity] = {}
+        # The air and the mass are solved together: the heat that is missing is linear in the end temperature.
+        to_hold = self._missing_kw(state.temperature)
+        self.kw_per_k = self._missing_kw(state.temperature + 1) - to_hold
+        self.temperature = state.temperature - to_hold / self.kw_per_k
 
-    return residual(0) / (residual(0) - residual(1))
+    def _missing_kw(self, end_c: Quantity) -> Quantity:
+        """What the plant would have to add, beyond the emitter's stored heat, to end the stage at `end_c`."""
+        model, state, stage = self.model, self.state, self.stage
+        mass = equations.mass_balance(model, end_c, stage.outdoor_c).step(state.mass, stage.hours)
+        gain = self.loads.heat_kw + equations.emitter_balance(model, 0.0).step(state.emitter_kw, stage.hours)
+        balance = equations.heat_balance(model, gain, self.loads.crowd, stage.outdoor_c, mass)
+        return balance.residual(end_c, (end_c - state.temperature) / stage.hours)
+
+    def open_box(self, supply_c: Quantity, min_flow: Quantity) -> None:
+        """The flow that holds the cooling set-point, or that gives the cooling that is wanted."""
+        setpoint, wanted_kw = self.thermostat.cooling_setpoint, self.thermostat.cooling_min_kw
+        needed_kw = np.maximum((self.temperature - setpoint) * self.kw_per_k, wanted_kw)
+        drop_k = np.maximum(self.temperature - needed_kw / self.kw_per_k - supply_c, 0.5)
+        self.flow = np.minimum(np.maximum(needed_kw / (self.model.supply_kw_per_k * drop_k), min_flow), 1.0)
+
+    def condition(self, supply_c: Quantity, cooled_by_supply: bool) -> None:
+        """Take in the supply air, then let the coil and the heater answer the thermostat."""
+        model = self.model
+        self.kw_per_k = self.kw_per_k + model.supply_kw_per_k * self.flow
+        supplied_kw = equations.supplied_heat(model, self.flow, supply_c, self.temperature)
+        self.temperature = self.temperature + supplied_kw / self.kw_per_k
+        if not cooled_by_supply:
+            self._cool()
+        self._heat()
+
+    def _cool(self) -> None:
+        """The set-point that a cooling power stands for is linear in that power, so it can be solved for."""
+        model, thermostat = self.model, self.thermostat
+        idle, one_kw = (
+            equations.cooling_setpoint(model, self.temperature - kw / self.kw_per_k, kw) for kw in (0.0, 1.0)
+        )
+        asked_kw = (thermostat.cooling_setpoint - idle) / (one_kw - idle)
+        capacity_kw = self.loads.cooling_max_kw * (self.flow if model.fan_needed else 1.0)
+        if "humidity_ratio" in self.state.levels:  # the coil's capacity serves the latent load too
+            ratio = self.state.levels["humidity_ratio"]
+            capacity_kw = capacity_kw / (1 + equations.latent_kw(model, 1.0, self.state.temperature, ratio))
+        self.cooling_kw = np.minimum(np.maximum(asked_kw, thermostat.cooling_min_kw), capacity_kw)
+        self.temperature = self.temperature - self.cooling_kw / self.kw_per_k
+
+    def _heat(self) -> None:
+        """The same for heat, of which only a part reaches the air within the stage."""
+        model, thermostat = self.model, self.thermostat
+        k_per_kw = equations.emitter_balance(model, 1.0).step(0.0, self.stage.hours) / self.kw_per_k
+        idle, one_kw = (
+            equations.heating_setpoint(model, self.temperature + kw * k_per_kw, kw) for kw in (0.0, 1.0)
+        )
+        asked_kw = (thermostat.heating_setpoint - idle) / (one_kw - idle)
+        self.heating_kw = np.minimum(
+            np.maximum(asked_kw, thermostat.heating_min_kw), self.loads.heating_max_kw
+        )
+        self.temperature = self.temperature + self.heating_kw * k_per_kw
+
+    def tracer_balance(self, name: TracerName, supply: Quantity) -> equations.Balance:
+        tracer, loads = self.model.tracers[name], self.loads
+        outdoor = self.stage.outdoor[name] if tracer.follows_outdoor else 1.0
+        return equations.tracer_balance(
+            self.model, tracer, loads.sources[name], loads.crowd, outdoor, self.flow, supply
+        )
+
+    def coil_load_kw(self) -> Quantity:
+        if "humidity_ratio" not in self.levels:
+            return self.cooling_kw
+        ratio = self.levels["humidity_ratio"]
+        return self.cooling_kw + equations.latent_kw(self.model, self.cooling_kw, self.temperature, ratio)
+
+    def point(self) -> ZonePoint:
+        model, state, stage = self.model, self.state, self.stage
+        mass = equations.mass_balance(model, self.temperature, stage.outdoor_c).step(state.mass, stage.hours)
+        emitter_kw = equations.emitter_balance(model, self.heating_kw).step(state.emitter_kw, stage.hours)
+        end = ZoneState(self.temperature, mass, emitter_kw, self.levels)
+        return ZonePoint(end, self.flow, self.heating_kw, self.cooling_kw, self.kw_per_k)
+
+
+def _supply(
+    model: BuildingModel, name: str, zones: list[_Zone], stage: Stage, controls: Controls
+) -> tuple[SupplyAir, Quantity]:
+    """Set each zone's flow. The flows and the supply temperature depend on each other, hence two rounds."""
+    handler, ventilation = model.air_handlers[name], controls.ventilation[name]
+    if not handler.mixes:
+        for zone in zones:
+            zone.flow = ventilation
+        return SupplyAir(ventilation, 1.0, stage.outdoor_c, 0.0, 0.0), False
+    setpoint, water_c = controls.supply_setpoint[name], controls.water_c[handler.chiller]
+    supply_c, min_flow = setpoint, plant.min_flow(handler, ventilation)
+    for _ in range(2):
+        for zone in zones:
+            zone.open_box(supply_c, min_flow)
+        flow = plant.weighted_mean((zone.model.supply_kw_per_k, zone.flow) for zone in zones)
+        return_c = plant.weighted_mean(
+            (_weight(zone), np.minimum(zone.state.temperature, zone.thermostat.cooling_setpoint))
+            for zone in zones
+        )
+        humid = [
+            (_weight(z), z.state.levels["humidity_ratio"])
+            for z in zones
+            if "humidity_ratio" in z.state.levels
+        ]
+        return_ratio = plant.weighted_mean(humid) if humid else None
+        outdoor_ratio = stage.outdoor.get("humidity_ratio")
+        economising = plant.economiser_allowed(
+            handler, stage.outdoor_c, outdoor_ratio, return_c, return_ratio
+        )
+        air = plant.condition_air(
+            handler, flow, ventilation, return_c, stage.outdoor_c, economising, setpoint, water_c
+        )
+        supply_c = air.temperature
+    return air, economising
+
+
+def _weight(zone: _Zone) -> Quantity:
+    """Of the zone's air in the return air."""
+    return zone.model.supply_kw_per_k * (zone.flow + TRICKLE)
+
+
+def _carry_tracers(
+    model: BuildingModel, handler_name: str, zones: list[_Zone], air: SupplyAir, stage: Stage
+) -> Quantity:
+    """Move each zone's tracers to the stage's end. Returns what the air handler condenses, in g/kg."""
+    handler, condensed = model.air_handlers[handler_name], 0.0
+    for name in dict.fromkeys(name for zone in zones for name in zone.state.levels):
+        sensed = [zone for zone in zones if name in zone.state.levels]
+        returned = _return_level(name, sensed, air, stage) if handler.mixes else 0.0
+        for zone in sensed:
+            supply = _mixed(name, zone, air, returned)
+            if name == "humidity_ratio":
+                dried = plant.dried_ratio(handler, air, supply)
+                zone.levels[name] = _humidity_ratio(zone, dried, handler.mixes)
+            else:
+                zone.levels[name] = zone.tracer_balance(name, supply).step(
+                    zone.state.levels[name], stage.hours
+                )
+        if name == "humidity_ratio" and handler.mixes:
+            # The return air is drier than was assumed above, so less condenses.
+            returned = plant.weighted_mean((_weight(zone), zone.levels[name]) for zone in sensed)
+            condensed = np.maximum(_mixed(name, sensed[0], air, returned) - dried, 0.0)
+    return condensed
+
+
+def _mixed(name: TracerName, zone: _Zone, air: SupplyAir, returned: Quantity) -> Quantity:
+    tracer = zone.model.tracers[name]
+    outdoor = zone.stage.outdoor[name] if tracer.follows_outdoor else 1.0
+    return equations.mixed_level(tracer, air.outdoor_share, outdoor, returned)
+
+
+def _return_level(name: TracerName, zones: list[_Zone], air: SupplyAir, stage: Stage) -> Quantity:
+    """Each zone ends at α + β·r, where r is the return air's level. r is their mean, so r = ᾱ / (1 − β̄)."""
+    alphas, betas = [], []
+    for zone in zones:
+        without = _mixed(name, zone, air, 0.0)
+        balance = zone.tracer_balance(name, without)
+        gain = zone.model.supply_changes * zone.flow * (_mixed(name, zone, air, 1.0) - without)
+        alphas.append((_weight(zone), balance.step(zone.state.levels[name], stage.hours)))
+        betas.append((_weight(zone), gain / balance.stiffness(stage.hours)))
+    return plant.weighted_mean(alphas) / (1 - plant.weighted_mean(betas))
+
+
+def _humidity_ratio(zone: _Zone, supply: Quantity, cooled_by_supply: bool) -> Quantity:
+    balance, start = zone.tracer_balance("humidity_ratio", supply), zone.state.levels["humidity_ratio"]
+    undried = balance.step(start, zone.stage.hours)
+    if cooled_by_supply:
+        return undried
+    coil = equations.coil_link(zone.model, zone.cooling_kw, zone.temperature, undried)
+    return balance.linked(coil).step(start, zone.stage.hours)

@@ -1,1 +1,1 @@
-"""The zone model, planners, hard limits and modes."""
+"""What an engineer states of a system, and its planners: the optimiser and the rule."""

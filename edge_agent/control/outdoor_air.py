@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_agent.building.psychrometrics import dew_points, enthalpy, humidity_ratio
+from edge_agent.building.psychrometrics import dew_point, enthalpy, humidity_ratio
 from edge_agent.core.arrays import Flags, Floats
 
 CONDENSATION_MARGIN_K = 2.0  # above the zone's own dew point, which is about 88 % humidity
@@ -39,9 +39,7 @@ def condensation_floor_c(outdoor_humidity_ratio: Floats, zone_humidity_ratio: Fl
 
     It is rounded up to a notch, so that a sensor's noise seldom moves it. It is -inf with no humidity.
     """
-    floor = np.fmax(
-        dew_points(outdoor_humidity_ratio), dew_points(zone_humidity_ratio) + CONDENSATION_MARGIN_K
-    )
+    floor = np.fmax(dew_point(outdoor_humidity_ratio), dew_point(zone_humidity_ratio) + CONDENSATION_MARGIN_K)
     return np.where(np.isnan(floor), -np.inf, np.ceil(floor / NOTCH_K) * NOTCH_K)
 
 

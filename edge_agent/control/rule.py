@@ -1,6 +1,7 @@
-"""The forecast-led rule: the planner of zones with no model, and the fallback of the others.
+"""The rule: the planner of systems with no model, and the fallback of the others.
 
-Set-points sit on the band's edges. Fresh air follows the highest CO2 of the next quarter hour.
+It is good practice and no more, so that it costs no more than the plant's own sequences would. Set-points
+sit on the band's edges, fresh air follows CO2, and supply air and chilled water are left to the plant.
 """
 
 from collections.abc import Mapping
@@ -11,50 +12,63 @@ from numpy.lib.stride_tricks import sliding_window_view
 from edge_agent.control.measurements import humidity_ratios
 from edge_agent.control.outdoor_air import suits_free_cooling
 from edge_agent.control.presets import OUTDOOR_CO2_PPM, PERSON_CO2_M3H, USUAL_DWELL_H
-from edge_agent.control.schedule import Timetable
-from edge_agent.control.setpoint import Setpoint
-from edge_agent.control.settings import ControlSettings
-from edge_agent.core.arrays import Floats
-from edge_agent.core.window import Window
-from edge_agent.forecasting.forecast import Forecast
+from edge_agent.control.setpoint import Plan, Setpoint, ZoneContext
+from edge_agent.control.system import System
+from edge_agent.core.arrays import Floats, Quantity
 
 WATCHED = ("co2", "temperature", "pm25", "pm10", "outdoor_temperature", "outdoor_pm25")
-CO2_RAMP_PPM = 200.0  # as in ASHRAE Guideline 36
+CO2_RAMP_PPM, CO2_RAMP_BELOW_PPM = 200.0, 180.0  # ASHRAE Guideline 36's width, and where the ramp starts
+CO2_FORECAST_BELOW_PPM = 100.0  # a forecast is less sure than a reading, so its ramp starts later
+CO2_SETTLING_S = 600  # a fan that chased every reading would waste power
 LEAD_S = 900  # how far ahead fresh air answers the forecast
 START_S = 3600  # how long before opening the plant starts
 FREE_COOLING_LIFT_K = 4.0  # outdoor air must be this much below the band's top
 FREE_COOLING_RAMP_K = 1.5
 FREE_COOLING_MAX = 0.7  # beyond this the fan costs more than it saves
-DUST_RAMP = 0.2  # flushing starts this share below a dust limit
-FOR_CROWD = "ventilating for an expected crowd"
+USUAL_CHANGES, FAN_K = 3.0, 1.7  # at full flow: air changes an hour, and the fan's work as kelvin of that air
+FOR_CO2, FOR_CROWD = "ventilating for CO2", "ventilating for an expected crowd"
 CROWD_RATIO = 1.5  # expected entries this far above the recent peak are a crowd
 
 
-def follow_rule(
-    timetable: Timetable,
-    window: Window,
-    fresh: Mapping[str, float],
-    forecast: Forecast,
-    expected_passengers: Floats | None,
-    previous: Setpoint | None,
-) -> list[Setpoint]:
-    times = np.array(forecast.times, dtype=np.int64)
-    settings, hours = timetable.settings, timetable.schedule(times, forecast.step_s)
-    running = timetable.is_open(times, forecast.step_s + START_S)
-    band = np.where(running[:, None], hours.open_band, hours.closed_band)
-    ahead = {name: _ahead(name, fresh, forecast) for name in WATCHED}
+def co2_demand(co2_ppm: Quantity, limit_ppm: float) -> Quantity:
+    """Proportional demand control. It is not clipped to 0..1."""
+    return (co2_ppm - limit_ppm + CO2_RAMP_BELOW_PPM) / CO2_RAMP_PPM
+
+
+def settled(demand: float, last: float, step_s: int) -> float:
+    """The ventilation after one step of a first-order lag."""
+    return last + (demand - last) * step_s / (step_s + CO2_SETTLING_S)
+
+
+def follow_rule(system: System, zones: Mapping[str, ZoneContext]) -> Plan:
+    return Plan({name: _plan(system, name, zone) for name, zone in zones.items()}, {})
+
+
+def _plan(system: System, name: str, zone: ZoneContext) -> list[Setpoint]:
+    settings, step_s = zone.settings, zone.window.step_s
+    times = np.array(zone.forecast.times, dtype=np.int64)
+    hours, running = zone.timetable.schedule(times, step_s), zone.timetable.is_open(times, step_s + START_S)
+    low, high = np.where(running[:, None], hours.open_band, hours.closed_band).T
+    if settings.plant.emitter == "floor":  # too slow to recover from a setback
+        low = hours.open_band[:, 0]
+    ahead = {channel: _ahead(channel, zone) for channel in WATCHED}
+    needs_air = hours.is_open | (running & settings.plant.fan_needed)
     demands = {
-        "minimum fresh air": np.full(times.size, settings.limits.min_ventilation),
-        **_for_co2(settings, fresh, ahead["co2"]),
-        **_for_dust_and_heat(settings, fresh, ahead, band[:, 1]),
-        FOR_CROWD: _lingering(
-            _for_crowd(settings, window, forecast, expected_passengers), previous, window.step_s
-        ),
+        "minimum fresh air": settings.limits.min_ventilation * needs_air,
+        **_for_co2(zone, ahead["co2"], needs_air),
+        "flushing dust with cleaner outdoor air": _for_dust(zone, ahead) * hours.is_open,
+        FOR_CROWD: _lingering(_for_crowd(zone, system.airflow_m3s(name)), zone.previous, step_s),
     }
+    if settings.plant.fan_needed:
+        warmth = 1 + (ahead["temperature"] - high) / FREE_COOLING_RAMP_K
+        demands["running the fan to cool"] = FREE_COOLING_MAX * np.minimum(warmth, 1 / FREE_COOLING_MAX)
+    handler = system.air_handlers[system.links[name].air_handler]
+    if handler.kind == "fresh-air" or handler.economiser == "none":  # an economiser does this itself
+        demands["free cooling"] = _for_free_cooling(zone, ahead, high)
     table = np.nan_to_num(np.array(list(demands.values()))).clip(0, 1)
     reasons = np.array(list(demands))[table.argmax(axis=0)]
     reasons = np.where(hours.is_open, reasons, np.where(running, "starting ahead of opening", "closed"))
-    columns = (times, band[:, 0], band[:, 1], table.max(axis=0) * running, reasons)
+    columns = (times, low, high, table.max(axis=0) * running, reasons)
     return [Setpoint(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
 
@@ -64,64 +78,78 @@ def _highest_soon(values: Floats, step_s: int, lead_s: int) -> Floats:
     return np.asarray(np.fmax.reduce(sliding_window_view(padded, lead + 1), axis=1))
 
 
-def _ahead(name: str, fresh: Mapping[str, float], forecast: Forecast) -> Floats:
+def _ahead(channel: str, zone: ZoneContext) -> Floats:
     """The highest median forecast within the lead. The first step also answers the reading itself."""
-    now = fresh.get(name, np.nan)
-    if name not in forecast.bands:
+    now, forecast = zone.fresh.get(channel, np.nan), zone.forecast
+    if channel not in forecast.bands:
         return np.full(len(forecast.times), now)
-    values = _highest_soon(forecast.bands[name][:, 1], forecast.step_s, LEAD_S)
+    values = _highest_soon(forecast.bands[channel][:, 1], forecast.step_s, LEAD_S)
     values[0] = np.fmax(values[0], now)
     return values
 
 
-def _for_co2(settings: ControlSettings, fresh: Mapping[str, float], co2: Floats) -> dict[str, Floats]:
-    if "co2" not in fresh:
-        return {"fixed fresh air: no CO2 reading": np.full(co2.size, settings.limits.ventilation_without_co2)}
-    start = settings.limits.co2_ppm - CO2_RAMP_PPM
-    return {
-        "ventilating for CO2": (np.minimum(co2, fresh["co2"] + CO2_RAMP_PPM / 10) - start) / CO2_RAMP_PPM,
-        "ventilating ahead of a crowd": (co2 - start) / CO2_RAMP_PPM,
-    }
+def _for_co2(zone: ZoneContext, forecast_ppm: Floats, needs_air: Quantity) -> dict[str, Floats]:
+    limits = zone.settings.limits
+    if "co2" not in zone.fresh:
+        return {"fixed fresh air: no CO2 reading": limits.ventilation_without_co2 * needs_air}
+    demand = co2_demand(np.minimum(forecast_ppm, zone.fresh["co2"]), limits.co2_ppm)
+    if (
+        zone.previous
+        and zone.fresh["co2"] < limits.co2_ppm
+        and zone.previous.reason.startswith((FOR_CO2, "minimum"))
+    ):
+        demand[0] = settled(float(demand[0]), zone.previous.ventilation, zone.window.step_s)
+    foreseen = (forecast_ppm - limits.co2_ppm + CO2_FORECAST_BELOW_PPM) / CO2_RAMP_PPM
+    rising = forecast_ppm > zone.fresh["co2"] + CO2_RAMP_PPM / 4
+    return {FOR_CO2: demand, "ventilating ahead of a crowd": foreseen * rising}
 
 
-def _for_dust_and_heat(
-    settings: ControlSettings, fresh: Mapping[str, float], ahead: Mapping[str, Floats], top: Floats
-) -> dict[str, Floats]:
-    """Outdoor air is used for these only where it helps. Comparisons with no reading are false."""
-    limits = settings.limits
-    dust = np.fmax(ahead["pm25"] / limits.pm25, ahead["pm10"] / limits.pm10)
-    cleaner = ahead["outdoor_pm25"] < np.fmin(ahead["pm25"], limits.pm25)
-    outdoor = ahead["outdoor_temperature"]
-    outdoor_humidity_ratio, zone_humidity_ratio = humidity_ratios(fresh)
-    cool = outdoor < top - FREE_COOLING_LIFT_K
-    cool &= suits_free_cooling(
-        outdoor, outdoor_humidity_ratio, ahead["temperature"], zone_humidity_ratio, limits.dew_point_c
+def _for_dust(zone: ZoneContext, ahead: Mapping[str, Floats]) -> Floats:
+    """The most ventilation v whose last bit is worth its price. In kelvin of the air brought in:
+
+        dust_price · r² · (P − Po) / limit / (1 + a·v)  ≥  ΔT / COP + 3·fan·v²
+
+    r is the dust as a share of its limit, and ΔT how far outdoor air is outside the band.
+    """
+    limits, plant = zone.settings.limits, zone.settings.plant
+    ratio = np.fmax(ahead["pm25"] / limits.pm25, ahead["pm10"] / limits.pm10)
+    relief = np.where(
+        ahead["outdoor_pm25"] < limits.pm25, 1 - ahead["outdoor_pm25"] / ahead["pm25"].clip(1), 0
     )
-    smog = (ahead["outdoor_pm25"] > limits.pm25) & ~(dust < 1 - DUST_RAMP)
+    outdoor_c = ahead["outdoor_temperature"]
+    outside_k = np.nan_to_num(np.abs(outdoor_c - outdoor_c.clip(*zone.settings.bands.open)))
+    shares = np.linspace(0, 1, 51)[:, None]
+    worth = limits.dust_price * np.where(ratio > 1, ratio**3, 0) * relief / (1 + USUAL_CHANGES * shares)
+    return np.asarray(np.max(shares * (worth >= outside_k / plant.cop + 3 * FAN_K * shares**2), axis=0))
+
+
+def _for_free_cooling(zone: ZoneContext, ahead: Mapping[str, Floats], top: Floats) -> Floats:
+    """Comparisons with no reading are false."""
+    limits, outdoor_c = zone.settings.limits, ahead["outdoor_temperature"]
+    outdoor_ratio, zone_ratio = humidity_ratios(zone.fresh)
+    cool = outdoor_c < top - FREE_COOLING_LIFT_K
+    cool &= suits_free_cooling(outdoor_c, outdoor_ratio, ahead["temperature"], zone_ratio, limits.dew_point_c)
+    clean = np.fmax(ahead["pm25"] / limits.pm25, ahead["pm10"] / limits.pm10) < 0.8
+    smog = (ahead["outdoor_pm25"] > limits.pm25) & ~clean
     warmth = np.minimum(1, 1 + (ahead["temperature"] - top) / FREE_COOLING_RAMP_K)
-    return {
-        "flushing dust with cleaner outdoor air": cleaner * (1 + (dust - 1) / DUST_RAMP),
-        "free cooling": (cool & ~smog) * FREE_COOLING_MAX * warmth,
-    }
+    return np.asarray((cool & ~smog) * FREE_COOLING_MAX * warmth)
 
 
-def _for_crowd(
-    settings: ControlSettings, window: Window, forecast: Forecast, expected: Floats | None
-) -> Floats:
+def _for_crowd(zone: ZoneContext, airflow_m3s: float | None) -> Floats:
     """By the airflow's nameplate, or else by how the expected entries compare with a busy time's."""
-    steps = len(forecast.times)
+    steps, expected, window = len(zone.forecast.times), zone.expected_passengers, zone.window
     if expected is None or not np.isfinite(expected).any():
         return np.zeros(steps)
     padded = np.concatenate([np.nan_to_num(expected), np.zeros(steps)])
-    soon = _highest_soon(padded, forecast.step_s, 2 * LEAD_S)[:steps]
-    if settings.plant.airflow_m3s:
-        people = soon * USUAL_DWELL_H * 3600 / forecast.step_s
-        needed_m3h = people * PERSON_CO2_M3H * 1e6 / (settings.limits.co2_ppm - OUTDOOR_CO2_PPM)
-        return needed_m3h / 3600 / settings.plant.airflow_m3s
+    soon, limits = _highest_soon(padded, window.step_s, 2 * LEAD_S)[:steps], zone.settings.limits
+    if airflow_m3s:
+        people = soon * USUAL_DWELL_H * 3600 / window.step_s
+        needed_m3h = people * PERSON_CO2_M3H * 1e6 / (limits.co2_ppm - OUTDOOR_CO2_PPM)
+        return needed_m3h / 3600 / airflow_m3s
     busy = (
         np.nanquantile(window["passengers"], 0.95) if window.has("passengers") else np.quantile(padded, 0.75)
     )
-    return np.where(soon >= CROWD_RATIO * max(float(busy), 1.0), settings.limits.ventilation_without_co2, 0.0)
+    return np.where(soon >= CROWD_RATIO * max(float(busy), 1.0), limits.ventilation_without_co2, 0.0)
 
 
 def _lingering(demand: Floats, previous: Setpoint | None, step_s: int) -> Floats:

@@ -14,14 +14,14 @@ from edge_agent.control.tariff_settings import Tariff
 from edge_agent.core.schema import Strict
 
 
-def _rising(pair: tuple[float, float]) -> tuple[float, float]:
+def rising(pair: tuple[float, float]) -> tuple[float, float]:
     if pair[0] > pair[1]:
         raise ValueError("write the lower temperature first")
     return pair
 
 
 Celsius = Annotated[float, Field(ge=5, le=40)]
-Band = Annotated[tuple[Celsius, Celsius], AfterValidator(_rising)]
+Band = Annotated[tuple[Celsius, Celsius], AfterValidator(rising)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0, le=1e7)]
 Rating = Annotated[float, Field(ge=0, le=1e7)]
@@ -78,6 +78,8 @@ class Limits(Strict):
     co2_ppm: float = Field(1000.0, ge=650, le=5000)
     pm25: Positive = 50.0
     pm10: Positive = 150.0
+    # Of an hour at twice the limit, in kelvin of the zone's air.
+    dust_price: float = Field(0.3, ge=0, le=1000)
     dew_point_c: float = Field(19.0, ge=5, le=40)
     min_ventilation: Share = 0.2
     ventilation_without_co2: Share = 0.7
@@ -102,16 +104,25 @@ class Plant(Strict):
     """Nameplates. Identification starts from those given and estimates the rest."""
 
     volume_m3: Positive | None = None
-    airflow_m3s: Positive | None = None  # outdoor air at ventilation 1
+    airflow_m3s: Rating | None = None  # at full flow; 0 in a zone with no fan
     fan_kw: Rating | None = None
     cooling_kw: Rating | None = None  # heat moved, not electricity
     heating_kw: Rating | None = None
     cop: float = Field(3.0, ge=0.5, le=10)
     heating_cop: float | None = Field(None, ge=0.5, le=10)  # defaults to `cop`
+    emitter: Literal["air", "radiators", "floor"] = "air"
+    fan_needed: bool = False  # the coil cools only as far as the fan runs
+    single_setpoint: bool = False  # the thermostat heats and cools about one value
 
 
 class ControlSettings(Strict):
     mode: Literal["shadow", "active"] = "shadow"
+    optimiser: bool = True  # false leaves the whole system to the rule
+    probes: bool = True
+    air_handler: str | None = None
+    chiller: str | None = None
+    heat_source: str | None = None
+    meter: str | None = None
     presets: tuple[str, ...] = ()
     hours: Hours = Field(default_factory=Hours)
     bands: Bands = Field(default_factory=Bands)

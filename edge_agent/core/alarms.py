@@ -26,6 +26,7 @@ class AlarmKind(StrEnum):
     # Raised by the daemon, at a place
     SILENT_SOURCES = "silent-sources"
     BUNDLE_REFUSED = "bundle-refused"
+    BUILDING_MODEL_REFUSED = "building-model-refused"
     EXPECTED_PASSENGERS_REFUSED = "expected-passengers-refused"
     MODEL_DEMOTED = "model-demoted"
     CYCLE_FAILED = "cycle-failed"

@@ -38,7 +38,9 @@ CHANNELS = {
 METERS = ("power_kw", "plant_kw", "fuel_kw")
 AIR = ("temperature", "humidity", "co2", "pm25", "pm10")
 OUTDOOR = ("outdoor_temperature", "outdoor_humidity", "outdoor_pm25")
+WEATHER = "weather"  # the place that holds the outdoor channels
 READ_BACK = ("heating_setpoint", "cooling_setpoint", "ventilation")
+RESETS = ("supply_setpoint", "chilled_water_setpoint")  # of an air handler, and of a chiller
 FAULTY_CO2_PPM = 300  # less than any outdoor air holds
 
 # What sensors send in place of a value: full-scale registers and saturated dust sensors.

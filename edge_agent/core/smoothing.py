@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge_agent.core.arrays import Floats
+from edge_agent.core.arrays import Floats, Quantity
 
 MAX_REACH = 2048  # steps
 TIME_CONSTANTS = 4  # how far back a filter reaches
@@ -15,15 +15,20 @@ def reach(memory_steps: float) -> int:
     return steps
 
 
-def smooth(values: Floats, memory_steps: float, reach_steps: int | None = None) -> Floats:
-    """A first-order lag that skips missing values. NaN only where its whole reach is missing."""
+def smooth(values: Floats, memory_steps: Quantity, reach_steps: int | None = None) -> Floats:
+    """A first-order lag along the last axis that skips missing values. NaN where its whole reach is missing.
+
+    `memory_steps` may be an array that broadcasts against the values, and then `reach_steps` is needed.
+    """
+    kept, shift = memory_steps / (1 + memory_steps), 1
+    values = values + 0 * kept
     known = np.isfinite(values)
     sums = np.array([np.where(known, values, 0.0), known])
-    kept, shift = memory_steps / (1 + memory_steps), 1
-    while shift < (reach_steps or reach(memory_steps)):  # each pass doubles the reach
-        sums[:, shift:] += kept**shift * sums[:, :-shift]
+    reach_steps = reach_steps or reach(memory_steps)
+    while shift < reach_steps:  # each pass doubles the reach
+        sums[..., shift:] += kept**shift * sums[..., :-shift]
         shift *= 2
-    return np.asarray(np.divide(sums[0], sums[1], out=np.full(values.size, np.nan), where=sums[1] > 0))
+    return np.asarray(np.divide(sums[0], sums[1], out=np.full(values.shape, np.nan), where=sums[1] > 0))
 
 
 def hold(values: Floats, steps: int) -> Floats:

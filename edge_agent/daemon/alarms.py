@@ -18,6 +18,7 @@ STATION = ""  # the place of an alarm that belongs to the whole station
 # Of the alarms that the daemon raises itself, these can wait for a working day. The others are faults.
 NOTICES = {
     AlarmKind.BUNDLE_REFUSED,
+    AlarmKind.BUILDING_MODEL_REFUSED,
     AlarmKind.EXPECTED_PASSENGERS_REFUSED,
     AlarmKind.MODEL_DEMOTED,
     AlarmKind.POINTS_REFUSED,
@@ -88,7 +89,7 @@ class AlarmBoard:
         self._standing[key] = _Standing(alarm, now + for_s)
 
     def _named(self, place: str) -> str:
-        return f"zone {place}" if place else self._station
+        return place or self._station
 
 
 def cause_and_remedy(message: str) -> tuple[str, str]:

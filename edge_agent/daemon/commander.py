@@ -19,10 +19,18 @@ from edge_agent.core.times import iso
 from edge_agent.daemon.clock import Clock, ClockWatch
 from edge_agent.daemon.housekeeping import StoreGuard
 from edge_agent.daemon.interlocks import Interlocks
-from edge_agent.daemon.places import Report
+from edge_agent.daemon.places import Place, Report
 from edge_agent.links.mqtt import Uplink
 from edge_agent.links.points import Points
-from edge_agent.messages import VALID_STEPS, CommandMessage, Setpoints, zone_topic
+from edge_agent.messages import (
+    VALID_STEPS,
+    AnyCommand,
+    CommandMessage,
+    PlantCommandMessage,
+    PlantSetpoints,
+    Setpoints,
+    place_topic,
+)
 from edge_agent.storage.outbox import Outbox, Worth
 from edge_agent.storage.store import Store
 
@@ -38,21 +46,22 @@ class Commander:
     def __init__(
         self,
         station: StationConfig,
-        place: str,
+        place: Place,
         clock: Clock,
         interlocks: Interlocks,
         ledger: "Ledger",
         uplink: Uplink,
     ) -> None:
-        self._place, self._step_s = place, station.step_seconds
-        self._topic = zone_topic(station.name, place, "command")
+        self._place, self._is_zone, self._step_s = place.name, place.is_zone, station.step_seconds
+        self._topic = place_topic(station.name, place.name, "command")
         self._clock, self._interlocks, self._ledger, self._uplink = clock, interlocks, ledger, uplink
         self._model: str | None = None
         self._in_control = True  # an earlier run's command may still be in force
 
     def follow(self, report: Report) -> bool:
         """Send a cycle's command or its release, and say whether set-points went out."""
-        self._model, command = report.status.model, report.command
+        self._model = report.status.model if self._is_zone else report.status.building_model
+        command = report.command
         # An inhibit may have come while the cycle ran, or the cycle may have been slow.
         age_s = self._clock.now() - report.issued_at
         late = None if 0 <= age_s < 2 * self._step_s else "the cycle came too late"
@@ -73,19 +82,20 @@ class Commander:
     def release(self, reason: str) -> None:
         self._issue(int(self._clock.now()), reason, None)
 
-    def _issue(self, issued_at: int, reason: str, setpoints: Setpoints | None) -> bool:
+    def _issue(self, issued_at: int, reason: str, setpoints: Setpoints | PlantSetpoints | None) -> bool:
         if not self._uplink.connected:
             return False
         now, valid_s = self._clock.now(), VALID_STEPS * self._step_s
-        command = CommandMessage(
-            issued_at=iso(issued_at),
-            valid_until=iso(issued_at + valid_s),
-            ttl_s=min(valid_s, math.ceil(issued_at + valid_s - now + PROMPT_S)),
-            epoch="",
-            sequence=0,
-            reason=reason,
-            setpoints=setpoints,
-        )
+        fields = {
+            "issued_at": iso(issued_at),
+            "valid_until": iso(issued_at + valid_s),
+            "ttl_s": min(valid_s, math.ceil(issued_at + valid_s - now + PROMPT_S)),
+            "epoch": "",
+            "sequence": 0,
+            "reason": reason,
+            "setpoints": setpoints,
+        }
+        command = (CommandMessage if self._is_zone else PlantCommandMessage).model_validate(fields)
         numbered = self._ledger.record(command, self._model, now)
         if not numbered and not setpoints:  # a release is safe even where it cannot be recorded
             numbered = self._ledger.number_unrecorded(command)
@@ -113,7 +123,7 @@ class Ledger:
         self._epoch, self._sequence, self._point_time = "", 0, 0.0
         self._has_recorded = False  # in this run
 
-    def record(self, command: CommandMessage, model: str | None, now: float) -> CommandMessage | None:
+    def record(self, command: AnyCommand, model: str | None, now: float) -> AnyCommand | None:
         """The command with its numbers, once it is on disk. None if the store fails."""
         store = self._store
         # Points of one millisecond would overwrite each other.
@@ -134,7 +144,7 @@ class Ledger:
             return command
         return None
 
-    def number_unrecorded(self, command: CommandMessage) -> CommandMessage | None:
+    def number_unrecorded(self, command: AnyCommand) -> AnyCommand | None:
         """The command with the next number. None if the store has never given the epoch."""
         if not self._epoch:
             return None

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from edge_agent.config import Config
 from edge_agent.core.calendar import country_calendar
+from edge_agent.core.channels import WEATHER
 from edge_agent.daemon.alarms import STATION, AlarmBoard
 from edge_agent.daemon.clock import Clock, ClockWatch
 from edge_agent.daemon.commander import Commander, Ledger
@@ -22,13 +23,14 @@ from edge_agent.daemon.housekeeping import Housekeeping, StoreGuard
 from edge_agent.daemon.ingest import Ingest
 from edge_agent.daemon.interlocks import Inhibits, Interlocks
 from edge_agent.daemon.outlooks import Outlooks
-from edge_agent.daemon.places import Runner, places_of
+from edge_agent.daemon.places import Place, Runner, places_of
 from edge_agent.daemon.publisher import Publisher
 from edge_agent.daemon.recorder import Recorder
-from edge_agent.daemon.zone import ZoneRunner
+from edge_agent.daemon.system import SystemRunner
+from edge_agent.daemon.weather import WeatherRunner
 from edge_agent.links.mqtt import Uplink
 from edge_agent.links.points import Points
-from edge_agent.messages import status_topic, zone_topic
+from edge_agent.messages import place_topic, status_topic
 from edge_agent.sensing.intake import Intake
 from edge_agent.storage.database import Database
 from edge_agent.storage.outbox import Outbox
@@ -75,14 +77,14 @@ class Gateway:
 
         clock_watch = ClockWatch(clock, station.clock_settle_s)
         interlocks = Interlocks(self.inhibits, clock, clock_watch, self.guard, self.uplink)
-        recorder = Recorder(station.name, self.store, self.outbox, self.guard, self.alarms, housekeeping)
+        recorder = Recorder(station, self.store, self.outbox, self.guard, self.alarms, housekeeping)
         self.runners = self._runners(interlocks, recorder)
         self.cycles = Cycles(
             self.runners, step_s, clock, clock_watch, self.alarms, housekeeping, self.outlooks
         )
         commanders = self._commanders(interlocks, clock_watch)
         self.publisher = Publisher(
-            station, self.runners, commanders, self.uplink, clock, self.alarms, housekeeping
+            station, config.zones, self.runners, commanders, self.uplink, clock, self.alarms, housekeeping
         )
 
     def new_drain(self) -> "Drain | None":
@@ -109,25 +111,37 @@ class Gateway:
 
     def _own_topics(self) -> list[str]:
         station = self._config.station.name
-        plans = [zone_topic(station, place.name, "plan") for place in self._places]
-        commands = [zone_topic(station, place.name, "command") for place in self._places]
+        plans = [place_topic(station, place.name, "plan") for place in self._places]
+        commands = [place_topic(station, place.name, "command") for place in self._places]
         return [status_topic(station), *plans, *commands]
 
     def _runners(self, interlocks: Interlocks, recorder: Recorder) -> list[Runner]:
-        station, histories = self._config.station, {}
-        for place in self._places:
-            points = Points(station.name, place.name)
-            histories[place.name] = History(
-                place, station.step_seconds, self.intake, self.store, self.outbox, self.guard, points
+        config, weather = self._config, None
+        histories = {place.name: self._history(place) for place in self._places}
+        runners: list[Runner] = []
+        if config.has_weather_place:
+            step_s, readings = config.station.step_seconds, self.store.readings
+            weather = WeatherRunner(
+                self._places, step_s, histories[WEATHER], self.outlooks, readings, self.guard, recorder
             )
-        return [
-            ZoneRunner(self._config, name, histories[name], interlocks, self.alarms, recorder)
-            for name in self._config.zones
-        ]
+            runners.append(weather)
+        for system in config.systems.values():
+            sensed = {name: histories[name] for name in system.places if name in config.sensors}
+            runners.append(
+                SystemRunner(
+                    config, system, sensed, weather, self.outlooks, interlocks, self.alarms, recorder
+                )
+            )
+        return runners
+
+    def _history(self, place: Place) -> History:
+        station = self._config.station
+        points = Points(station.name, place.name)
+        return History(place, station.step_seconds, self.intake, self.store, self.outbox, self.guard, points)
 
     def _commanders(self, interlocks: Interlocks, clock_watch: ClockWatch) -> dict[str, Commander]:
         station, commanders = self._config.station, {}
-        for name in (place.name for place in self._places if place.takes_commands):
-            ledger = Ledger(station, name, clock_watch, self.store, self.outbox, self.guard)
-            commanders[name] = Commander(station, name, self._clock, interlocks, ledger, self.uplink)
+        for place in (place for place in self._places if place.takes_commands):
+            ledger = Ledger(station, place.name, clock_watch, self.store, self.outbox, self.guard)
+            commanders[place.name] = Commander(station, place, self._clock, interlocks, ledger, self.uplink)
         return commanders

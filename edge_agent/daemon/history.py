@@ -44,6 +44,7 @@ class History:
         self._held_from: dict[int, dict[str, float]] = {}  # of the steps that hold a channel's last value
         self._step_ages: dict[str, int] = {}
         self.ages: dict[str, float] = {}  # seconds from the step of each channel's last real reading
+        self.changed_since = 0  # the last call of `until` left the steps before this time as they were
 
     @property
     def drops(self) -> Counter[str]:
@@ -58,17 +59,20 @@ class History:
         """The window up to `end`, with every stored reading in it, late ones too."""
         follows = self._in_step and (self._window.end + self._step_s, self._window.steps) == (end, steps)
         self._window, self._in_step = self._window.slid_to(end, steps), False
+        self.changed_since = end - self._step_s
         with self._guard.attempt():
             lengths = self._store.steps.use_length(self._place, self._step_s, end)
             for batch in range(MAX_TRANSACTIONS):
                 closed, more = self._close_steps(end, first=batch == 0)
                 for step in closed:
                     self._insert(step)
+                    self.changed_since = min(self.changed_since, step.time)
                     follows &= lengths.at(step.time - step.time % self._step_s) == self._step_s
                 if not more:
                     break
             if not follows:
                 self._window = self._store.steps.window(self._place, end, steps, self._step_s)
+                self.changed_since = self._window.start
             self._in_step = True
         self._note_ages()
         return self._with_awaited_counts(self._window)

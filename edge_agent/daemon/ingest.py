@@ -105,7 +105,7 @@ class Ingest:
         examples, now = self._intake.batch.examples, self._clock.now()
         for (place, cause), (topic, payload) in examples.items():
             log.warning(
-                "zone %s: %s in a message on %r: %r", place, cause, topic, payload[:80], extra={"kind": cause}
+                "%s: %s in a message on %r: %r", place, cause, topic, payload[:80], extra={"kind": cause}
             )
         with self._guard.attempt():
             self._store.set_aside([(now, *key, *example) for key, example in examples.items()])

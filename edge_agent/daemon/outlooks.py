@@ -67,13 +67,18 @@ class Outlooks:
         if settings.file:
             self._files[feeds[-1]] = settings.file
 
-    def for_tariff(self, tariff: Tariff, now: float) -> Outlook:
-        """The fresh weather, and this tariff's day-ahead prices as the station pays them."""
+    def weather(self, now: float) -> dict[str, OutlookSeries]:
+        """The series that are fresh."""
         outlook: dict[str, OutlookSeries] = {}
         for feed in self._weather:
             for name, series in feed.fresh(now).items():
                 if name not in outlook or (covers(series, now) and not covers(outlook[name], now)):
                     outlook[name] = series
+        return outlook
+
+    def for_tariff(self, tariff: Tariff, now: float) -> Outlook:
+        """The fresh weather, and this tariff's day-ahead prices as the station pays them."""
+        outlook = self.weather(now)
         if day_ahead := tariff.day_ahead:
             published = self._prices[price_feed(day_ahead)].fresh(now)
             outlook |= {name: paid(day_ahead, series) for name, series in published.items()}

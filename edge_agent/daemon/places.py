@@ -1,37 +1,53 @@
 """The seam between the daemon's plumbing and its control.
 
-A place is whatever has sensors under a name of its own. The plumbing knows only places: it stores their
-readings and steps, holds their alarms, and publishes their plans and commands. A runner plans for one or
-more places, and hands back a report for each.
+A place is a zone, a shared air handler or chiller, a meter, or the weather. The plumbing knows only places:
+it stores their readings and steps, holds their alarms, and publishes their plans and commands. A runner
+plans for one or more places, and hands back a report for each.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from edge_agent.config import Config
-from edge_agent.messages import Setpoints, ZoneStatus
+from edge_agent.config import MAX_SILENCE_S, Config
+from edge_agent.control.system import System
+from edge_agent.core.channels import WEATHER
+from edge_agent.messages import PlaceStatus, PlantSetpoints, Setpoints
 from edge_agent.sensing.settings import InhibitSettings, SensorSettings
+
+MEASURING = "measuring"  # the mode of a place that has no set-points
 
 
 @dataclass(frozen=True)
 class Place:
     name: str
     sensors: Sequence[SensorSettings]
-    inhibit: Sequence[InhibitSettings]
-    max_silence_s: int  # for how long a held value may stand in for a reading, in control
-    takes_commands: bool
+    inhibit: Sequence[InhibitSettings] = ()
+    max_silence_s: int = MAX_SILENCE_S  # for how long a held value may stand in for a reading, in control
+    takes_commands: bool = False
+    is_zone: bool = False
 
 
 def places_of(config: Config) -> list[Place]:
-    return [
-        Place(name, zone.sensors, zone.inhibit, zone.max_silence_s, takes_commands=zone.mode == "active")
+    places = [
+        Place(name, zone.sensors, zone.inhibit, zone.max_silence_s, zone.mode == "active", is_zone=True)
         for name, zone in config.zones.items()
     ]
+    for system in config.systems.values():
+        places += [_plant(config, system, name) for name in system.places if name not in system.zones]
+    return [*places, Place(WEATHER, config.weather.sensors)] if config.has_weather_place else places
+
+
+def _plant(config: Config, system: System, name: str) -> Place:
+    """Shared plant is commanded only if all its zones are, and any of their inhibit inputs releases it."""
+    served = [config.zones[zone] for zone in system.served_by(name)]
+    contacts = list(dict.fromkeys(contact for zone in served for contact in zone.inhibit))
+    commanded = name in system.commanded_plant and all(zone.mode == "active" for zone in served)
+    return Place(name, config.sensors.get(name, ()), contacts, takes_commands=commanded)
 
 
 class Command(NamedTuple):
-    setpoints: Setpoints
+    setpoints: Setpoints | PlantSetpoints
     reason: str
 
 
@@ -41,7 +57,7 @@ class Report:
 
     place: str
     issued_at: int
-    status: ZoneStatus
+    status: PlaceStatus
     plan: bytes | None = None
     command: Command | None = None
 

@@ -5,7 +5,7 @@ ends a round of cycles. When a command does not go out, or the plant is released
 place's runner is told, so that its next set-points move from what the plant really has.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from edge_agent.config import StationConfig
@@ -16,7 +16,7 @@ from edge_agent.daemon.commander import Commander
 from edge_agent.daemon.housekeeping import Housekeeping
 from edge_agent.daemon.places import Report, Runner
 from edge_agent.links.mqtt import Uplink
-from edge_agent.messages import StatusMessage, ZoneStatus, status_topic, zone_topic
+from edge_agent.messages import PlaceStatus, StatusMessage, place_topic, status_topic
 from edge_agent.storage import state_folder
 
 
@@ -24,6 +24,7 @@ class Publisher:
     def __init__(
         self,
         station: StationConfig,
+        zones: Collection[str],
         runners: Sequence[Runner],
         commanders: Mapping[str, Commander],
         uplink: Uplink,
@@ -33,8 +34,9 @@ class Publisher:
     ) -> None:
         self._station, self._commanders, self._uplink = station, commanders, uplink
         self._clock, self._alarms, self._housekeeping = clock, alarms, housekeeping
+        self._zones = zones
         self._runners = {place: runner for runner in runners for place in runner.places}
-        self._statuses = {place: ZoneStatus(mode="starting") for place in self._runners}
+        self._statuses = {place: PlaceStatus(mode="starting") for place in self._runners}
 
     def publish(self, report: Report) -> None:
         place = report.place
@@ -42,7 +44,7 @@ class Publisher:
         if place in self._commanders and not self._commanders[place].follow(report) and report.command:
             self._runners[place].note_release(place, command_unsent=True)
         if report.plan:
-            self._uplink.publish(zone_topic(self._station.name, place, "plan"), report.plan, retain=True)
+            self._uplink.publish(place_topic(self._station.name, place, "plan"), report.plan, retain=True)
 
     def release_held(self) -> bool:
         """Release each place that an interlock holds, without waiting for a cycle. Says if there was one."""
@@ -64,7 +66,8 @@ class Publisher:
             backlog=self._housekeeping.backlog,
             store_mb=self._housekeeping.store_mb,
             drops=dict(self._housekeeping.drops),
-            zones=self._statuses,
+            zones={name: self._statuses[name] for name in self._zones},
+            plant={name: status for name, status in self._statuses.items() if name not in self._zones},
         )
         document = status.with_alarms(self._alarms.at(STATION)).encode()
         self._uplink.publish(status_topic(self._station.name), document, retain=True)

@@ -5,30 +5,33 @@ A runner records inside `transaction`, so that after a power cut a cycle is on d
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 
+from edge_agent.config import StationConfig
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.core.alarms import AlarmKind
-from edge_agent.core.window import Window
 from edge_agent.daemon.alarms import STATION, AlarmBoard
 from edge_agent.daemon.housekeeping import Housekeeping, StoreGuard
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.links.points import Field, Points
-from edge_agent.messages import ZoneStatus
+from edge_agent.messages import PlaceStatus
 from edge_agent.storage.outbox import Outbox, Worth
 from edge_agent.storage.store import SavedState, Store
+from edge_agent.supervision.decision import PlantDecision
 
 
 class Recorder:
     def __init__(
         self,
-        station: str,
+        station: StationConfig,
         store: Store,
         outbox: Outbox | None,
         guard: StoreGuard,
         alarms: AlarmBoard,
         housekeeping: Housekeeping,
     ) -> None:
-        self._station, self._alarms, self._housekeeping = station, alarms, housekeeping
+        self._station, self._alarms, self._housekeeping = station.name, alarms, housekeeping
+        self._step_s = station.step_seconds
         self._store, self._outbox, self._guard = store, outbox, guard
 
     def saved_state(self, name: str) -> SavedState | None:
@@ -45,37 +48,50 @@ class Recorder:
     def save_state(self, name: str, state: SavedState) -> None:
         self._store.save_state(name, state)
 
-    def save_place(
+    def save_zone(
         self,
-        place: str,
-        window: Window,
-        status: ZoneStatus,
-        forecast: Forecast | None = None,
-        plan: Sequence[Setpoint] = (),
+        zone: str,
+        status: PlaceStatus,
+        forecast: Forecast,
+        plan: Sequence[Setpoint],
+        unknown_age_s: float,
     ) -> None:
-        """The outcome at one place of the cycle that read `window`."""
+        """`unknown_age_s` stands for the age of a temperature that the cycle's window does not hold."""
+        self._store.save_drops(zone, status.drops)
+        if self._outbox:
+            points = Points(self._station, zone)
+            curve, leads = points.forecast(forecast)
+            age = {"data_age_s": float(status.data_age_s.get("temperature", unknown_age_s))}
+            self._outbox.put(Worth.CURVE, curve + [points.setpoint(step) for step in plan])
+            self._outbox.put(
+                Worth.DIAGNOSTIC, [*leads, points.health(forecast.issued_at, self._health(status) | age)]
+            )
+
+    def save_place(
+        self, place: str, issued_at: int, status: PlaceStatus, plant: PlantDecision | None = None
+    ) -> None:
+        """For any place but a zone."""
         self._store.save_drops(place, status.drops)
         if self._outbox:
             points = Points(self._station, place)
-            curve, leads = points.forecast(forecast) if forecast else ([], [])
-            health = points.health(window.end, self._health(status, unknown_age_s=window.end - window.start))
-            self._outbox.put(Worth.CURVE, curve + [points.setpoint(step) for step in plan])
-            self._outbox.put(Worth.DIAGNOSTIC, [*leads, health])
+            if plant and plant.plan[0]:
+                times = count(issued_at, self._step_s)
+                self._outbox.put(Worth.CURVE, list(map(points.plant_setpoint, times, plant.plan)))
+            self._outbox.put(Worth.DIAGNOSTIC, [points.health(issued_at, self._health(status))])
 
-    def _health(self, status: ZoneStatus, unknown_age_s: float) -> dict[str, Field]:
+    def _health(self, status: PlaceStatus) -> dict[str, Field]:
         station = self._housekeeping
         alarms = [*map(str, self._alarms.at(STATION)), *status.alarms]
         return {
-            **status.model_dump(include={"mode", "source", "model", "planner", "cycle_ms"}),
-            "data_age_s": float(status.data_age_s.get("temperature", unknown_age_s)),
+            **status.model_dump(include={"mode", "source", "model", "planner", "building_model", "cycle_ms"}),
             **{f"{name}_age_s": age for name, age in status.data_age_s.items()},
             "stale": sum(alarm.kind == AlarmKind.STALE_SENSORS for alarm in status.alarm_details),
             **status.scores,
             "dropped": sum(status.drops.values()),
-            **{f"dropped_{cause}": count for cause, count in status.drops.items()},
+            **{f"dropped_{cause}": total for cause, total in status.drops.items()},
             "alarm_count": len(alarms),
             "alarms": " | ".join(alarms),
             "backlog": station.backlog,
             "store_mb": station.store_mb,
-            **{f"station_dropped_{cause}": count for cause, count in dict(station.drops).items()},
+            **{f"station_dropped_{cause}": total for cause, total in dict(station.drops).items()},
         }

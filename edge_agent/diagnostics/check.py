@@ -9,13 +9,21 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from edge_agent.config import Config, InfluxConfig
+from edge_agent.control.system import System
 from edge_agent.core.calendar import Calendar, country_calendar
 from edge_agent.core.errors import ConfigError, UserError
-from edge_agent.cycle import Zone, load_zone, made_elsewhere
 from edge_agent.diagnostics.feeds import Trial, coverage, feed_trials
 from edge_agent.forecasting.passengers.expected import read_expected
 from edge_agent.links.influx import Influx
 from edge_agent.links.mqtt import BrokerError, Connection
+from edge_agent.serving import (
+    BUNDLE_REMEDY,
+    calendar_of,
+    load_building_model,
+    load_zone_bundle,
+    made_elsewhere,
+    model_in_service,
+)
 
 TIMEOUT_MS = 5_000
 
@@ -33,15 +41,16 @@ def findings(config: Config) -> Iterator[Finding]:
     station = config.station
     yield _tried("config", partial(_config, config))
     yield _tried("state folder", partial(_state_folder, station.state_dir))
-    calendar = Calendar(station.timezone, station.country)
+    calendar = calendar_of(config)
     for name, settings in config.zones.items():
         if settings.bundle:
-            zone = Zone(settings, calendar, station.step_seconds, label=config.label(name))
-            yield _tried(f"zone {name}: bundle", partial(_bundle, zone, settings.bundle))
+            yield _tried(f"zone {name}: bundle", partial(_bundle, config, name, settings.bundle))
         else:
             yield Finding("note", f"zone {name}", "no bundle is set, so a baseline forecasts")
         if path := settings.expected_passengers:
             yield _tried(f"zone {name}: expected passengers", partial(_expected, path, calendar, name))
+    for system in config.systems.values():
+        yield from _of_system(config, system)
     yield _tried("broker", partial(_broker, config))
     for subject, attempt in feed_trials(config):
         yield _tried_feed(subject, attempt)
@@ -49,6 +58,25 @@ def findings(config: Config) -> Iterator[Finding]:
         yield Finding("note", "tariff", f"the imported rate is priced without {', '.join(left_out)}")
     if config.influxdb:
         yield _tried("InfluxDB", partial(_influx, config.influxdb))
+
+
+def _of_system(config: Config, system: System) -> Iterator[Finding]:
+    subject, path = f"system {system.name}", config.building_model_path(system.name)
+    for place in system.commanded_plant:
+        if place not in config.sensors:
+            yield Finding("note", subject, f"{place} has no sensors, so its set-points are not read back")
+        if len({system.zones[zone].mode for zone in system.served_by(place)}) > 1:
+            yield Finding("note", subject, f"{place} takes no commands while a zone of it is in shadow mode")
+    subject += ": building model"
+    own = (
+        _tried(subject, lambda: load_building_model(config, system, path).version) if path.exists() else None
+    )
+    if own and own.level == "FAIL":
+        yield own
+    elif model := model_in_service(config, system):
+        yield Finding("ok", subject, f"{model.version}, for {', '.join(system.zones)}")
+    else:
+        yield Finding("note", subject, "there is none, so the rule plans; `edge-train identify` makes one")
 
 
 def _tried(subject: str, attempt: Callable[[], str]) -> Finding:
@@ -80,15 +108,15 @@ def _state_folder(folder: Path) -> str:
     return str(folder)
 
 
-def _bundle(zone: Zone, path: Path) -> str:
+def _bundle(config: Config, zone: str, path: Path) -> str:
     if not path.exists():
         raise ConfigError(
             f"{path} does not exist; correct it, or train it with `edge-train fit` or `retrain`"
         )
-    served = load_zone(zone, path)
-    if complaint := made_elsewhere(served):
-        raise ConfigError(f"{path}: {complaint}")
-    return f"{served.bundle and served.bundle.version}, {'with' if served.model else 'without'} a zone model"
+    served = load_zone_bundle(config, zone, path)
+    if signs := " and ".join(made_elsewhere(config, zone, served.bundle)):
+        raise ConfigError(f"{path}: it was made for {signs}; {BUNDLE_REMEDY}")
+    return f"{served.bundle.version}{', with a building model' if served.model else ''}"
 
 
 def _expected(path: Path, calendar: Calendar, zone: str) -> str:

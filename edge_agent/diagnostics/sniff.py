@@ -48,9 +48,9 @@ class Sniffer:
         self._feed_topics = config.feed_topics
         self._zone = next(iter(config.zones))
         self._sensors = [
-            (name, sensor.topic, Parser(sensor, self._timezone))
-            for name, zone in config.zones.items()
-            for sensor in zone.sensors
+            (f"zone {name}" if name in config.zones else name, sensor.topic, Parser(sensor, self._timezone))
+            for name, sensors in config.sensors.items()
+            for sensor in sensors
         ]
         self._clock = DeviceClock(config.station.step_seconds)
         self._wrong_clocks: dict[str, str] = {}
@@ -65,14 +65,14 @@ class Sniffer:
         yield f"# {topic!r}{' (retained)' * retained}: {shown!r}{' ...' * (len(payload) > SHOWN_BYTES)}"
         if understood := topic in self._feed_topics:
             yield "#   a weather or price feed; `edge-agent check` tries it"
-        for zone, topic_filter, parser in self._sensors:
+        for place, topic_filter, parser in self._sensors:
             if topic_matches_sub(topic_filter, topic):
                 self._unheard.discard(topic_filter)
                 causes: list[str] = []
                 records = parser.parse(payload, time.time(), causes.append)
                 understood |= bool(records)
-                yield from (f"#   zone {zone}: {_worded(record, retained)}" for record in records)
-                yield from (f"#   zone {zone}: set aside: {cause}" for cause in causes)
+                yield from (f"#   {place}: {_worded(record, retained)}" for record in records)
+                yield from (f"#   {place}: set aside: {cause}" for cause in causes)
                 if not retained:
                     yield from self._judge_clock(topic, records)
         if not understood:
@@ -100,7 +100,7 @@ class Sniffer:
             yield "#   While it stays so, the agent uses the arrival time."
         yield from (f"# Nothing arrived on {topic}" for topic in sorted(self._unheard))
         if self._proposals:
-            yield "\n# Proposed entries. Check the zone, each path and each unit before you use them."
+            yield "\n# Proposed entries. Check the place, each path and each unit before you use them."
             yield from (f"\n{entry}" for entry in self._proposals.values())
 
 

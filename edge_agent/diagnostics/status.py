@@ -36,21 +36,28 @@ class Status:
                 )
             )
             lines += _details("", {"dropped": _listed(self.document["drops"], "{} {}")})
-            for name, zone in self.document["zones"].items():
-                lines += _zone_lines(name, zone)
+            for name, place in _places(self.document).items():
+                lines += _place_lines(name, place)
         return "\n".join(lines)
 
 
-def _zone_lines(name: str, zone: dict[str, Any]) -> list[str]:
-    skill = zone["scores"].get("skill")
+def _places(document: dict[str, Any]) -> dict[str, Any]:
+    """The daemon that runs may still be the release before, which has zones only."""
+    return {**{f"zone {name}": zone for name, zone in document["zones"].items()}, **document.get("plant", {})}
+
+
+def _place_lines(name: str, place: dict[str, Any]) -> list[str]:
+    skill = place["scores"].get("skill")
     details = {
-        "forecast": ", ".join(filter(None, (zone["source"], zone["model"]))),
+        "forecast": ", ".join(filter(None, (place["source"], place["model"]))),
         "live skill": skill is not None and f"{skill:+.0%} against the last reading",
-        "plan": zone["planner"] and f"{zone['planner']}; {zone['reason']}",
-        "data ages": _listed(zone["data_age_s"], "{} {:.0f} s") or "no data yet",
-        "set aside": _listed(zone["drops"], "{} {}"),
+        "building": place.get("building_model"),
+        "plan": place["planner"] and place["reason"] and f"{place['planner']}; {place['reason']}",
+        "data ages": _listed(place["data_age_s"], "{} {:.0f} s") or "no data yet",
+        "set aside": _listed(place["drops"], "{} {}"),
     }
-    return [f"Zone {name}: {zone['mode']}", *_details("  ", details)]
+    heading = f"Z{name[1:]}" if name.startswith("zone ") else name
+    return [f"{heading}: {place['mode']}", *_details("  ", details)]
 
 
 def _details(indent: str, details: dict[str, Any]) -> list[str]:
@@ -73,9 +80,7 @@ def read_status(config: Config) -> Status:
     except (FileNotFoundError, ValueError, TypeError):
         return Status(True, ["the daemon has written no status yet; it is starting, or the disk is full"], {})
     problems = list(document["alarms"])
-    problems += [
-        f"zone {name}: {alarm}" for name, zone in document["zones"].items() for alarm in zone["alarms"]
-    ]
+    problems += [f"{name}: {alarm}" for name, place in _places(document).items() for alarm in place["alarms"]]
     if abs(age_s) > 2 * config.station.step_seconds + SLACK_S:
         problems.insert(0, f"the last status is {age_s:.0f} s old; the daemon hangs, or the disk is full")
     return Status(True, problems, document)

@@ -7,7 +7,7 @@ from edge_agent.control.setpoint import Setpoint
 from edge_agent.core.channels import READ_BACK
 from edge_agent.core.times import iso
 from edge_agent.forecasting.forecast import QUANTILES, Forecast
-from edge_agent.messages import DECIMALS, CommandMessage
+from edge_agent.messages import DECIMALS, AnyCommand
 from edge_agent.sensing.steps import Step
 
 LEAD_STEPS = (1, 6, 12, 24)
@@ -18,10 +18,10 @@ _TEXT_ESCAPES = str.maketrans({'"': r"\"", "\\": r"\\", "\n": " ", "\r": " "})
 
 
 class Points:
-    """The lines of one zone, or of the whole station."""
+    """The lines of one place, or of the whole station. Any place's name goes in the tag `zone`."""
 
-    def __init__(self, station: str, zone: str | None = None) -> None:
-        tags = {"station": station, "zone": zone}
+    def __init__(self, station: str, place: str | None = None) -> None:
+        tags = {"station": station, "zone": place}
         self._tags = "".join(f",{key}={name.translate(_TAG_ESCAPES)}" for key, name in tags.items() if name)
 
     def reading(self, step: Step) -> str:
@@ -49,7 +49,10 @@ class Points:
         fields = {name: float(getattr(setpoint, name)) for name in READ_BACK}
         return self._line("setpoint", setpoint.time, fields | {"reason": setpoint.reason})
 
-    def command(self, time: float, command: CommandMessage, model: str | None) -> str:
+    def plant_setpoint(self, time: int, values: Mapping[str, float]) -> str:
+        return self._line("setpoint", time, {name: float(value) for name, value in values.items()})
+
+    def command(self, time: float, command: AnyCommand, model: str | None) -> str:
         fields = command.model_dump(include={"epoch", "sequence", "reason", "valid_until"})
         fields |= command.setpoints.model_dump() if command.setpoints else {}
         return self._line(

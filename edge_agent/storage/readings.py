@@ -6,6 +6,9 @@ if that is negative, the row is a count, or a register's mean power, over that m
 """
 
 from collections import defaultdict
+from collections.abc import Mapping
+
+from pydantic_core import to_json
 
 from edge_agent.core.channels import CHANNELS
 from edge_agent.sensing.counters import Total
@@ -15,6 +18,7 @@ from edge_agent.sensing.registers import MEAN, mean_power
 from edge_agent.sensing.steps import Share
 from edge_agent.storage.database import Database
 
+OWN_SOURCE = 0  # of readings that the agent itself supplies
 _VALUES = "FROM readings, json_each(CAST(content AS TEXT)) WHERE place = :place"
 _MEASURED = f"""SELECT source, key, total(value), count(*) {_VALUES}
     AND time_us >= :start AND time_us < :end AND (hold_s >= 0 OR key != 'passengers') GROUP BY source, key"""
@@ -53,6 +57,17 @@ class Readings:
                     sql.execute("REPLACE INTO sources VALUES (?, ?)", (identity, source.memory().to_json()))
                 else:
                     sql.execute("DELETE FROM sources WHERE source = ?", (identity,))
+
+    def add_own(self, place: str, step_start: int, values: Mapping[str, float]) -> None:
+        """A reading that no sensor sent, for one step."""
+        row = (place, step_start * MICRO, OWN_SOURCE, 0, to_json(values), 0)
+        self.add(Batch(rows=[row], steps={(place, step_start)}))
+
+    def was_sensed(self, place: str, channel: str, since: int) -> bool:
+        query = """SELECT 1 FROM readings WHERE place = ? AND time_us >= ? AND source != ?
+            AND instr(CAST(content AS TEXT), ?) LIMIT 1"""
+        with self._transaction() as sql:
+            return bool(sql.execute(query, (place, since * MICRO, OWN_SOURCE, f'"{channel}"')).fetchone())
 
     def memories(self) -> dict[int, bytes]:
         """What was learnt of each source."""

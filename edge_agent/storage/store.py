@@ -53,7 +53,8 @@ class Store:
 
     def save_state(self, place: str, state: SavedState) -> None:
         with self.transaction() as sql:
-            sql.execute("REPLACE INTO states VALUES (?, ?, ?, ?)", (place, *state))
+            if state != self.state(place):  # or it would wear the flash for nothing
+                sql.execute("REPLACE INTO states VALUES (?, ?, ?, ?)", (place, *state))
 
     def add_command(
         self, place: str, sequence: int, model: str | None, message: bytes, sent_at: int | None

@@ -1,164 +1,246 @@
-"""One cycle's control: plan, apply the hard limits, and decide whether to command the plant."""
+"""One cycle's control of a system: plan, then let supervision have the last word.
 
+1. Each zone is watched: stale or doubted sensors, people outside the hours, and who runs its plant.
+2. The optimiser plans, or the rule does.
+3. The hard limits apply, and then the air guard.
+4. Shared plant is commanded only while every zone that it serves is.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TypeAlias
 
 import numpy as np
 
-from edge_agent.building.estimator import mass_reach
-from edge_agent.building.parameters import SHORTEST_STEP_S, ZoneModel
-from edge_agent.control import measurements as sensors
-from edge_agent.control import occupancy
-from edge_agent.control.mpc.inputs import situation
-from edge_agent.control.mpc.planner import WarmStart, optimise
+from edge_agent.control.mpc.planner import Optimised, PlannerState
 from edge_agent.control.mpc.programme import Unsolved
-from edge_agent.control.mpc.steering import spend_changes, steer
 from edge_agent.control.rule import follow_rule
-from edge_agent.control.schedule import Timetable
-from edge_agent.control.setpoint import Setpoint
-from edge_agent.control.settings import ControlSettings
-from edge_agent.core.arrays import Floats
+from edge_agent.control.setpoint import Plan, Setpoint, ZoneContext
+from edge_agent.control.system import System
+from edge_agent.core.alarms import Alarm, AlarmKind, Severity
 from edge_agent.core.calendar import Calendar
-from edge_agent.core.schema import Strict
 from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import Forecast
-from edge_agent.supervision import air_alarms, limits
+from edge_agent.supervision import limits
 from edge_agent.supervision.air_guard import guard_air
-from edge_agent.supervision.modes import TRANSITIONS, Event, Mode
+from edge_agent.supervision.modes import Mode
+from edge_agent.supervision.resets import (
+    count_disobeyed,
+    in_force,
+    limited_resets,
+    must_pause,
+    read_back_alarms,
+)
+from edge_agent.supervision.state import ControlState, PlantControl, ZoneControl
+from edge_agent.supervision.zone_watch import ZoneInputs, ZoneWatch
 
-__all__ = ["ControlState", "Decision", "Setpoint", "decide", "release", "window_steps"]
-
-RULE_STEPS = 288
-BINDING_S = 3600  # for this long, the last command is where the next one moves from
-ALARM_STEPS = 3
 FALLBACK_ALARM_S, FALLBACK_ALARM_STEPS = 1800, 6  # whichever is sooner
-DOUBTED_CO2 = "the CO2 sensor does not answer the counted crowd, so fresh air is fixed; check the sensor"
+RESETS_PAUSE_S = 3600
+# Takes the zones, its own state, and whether the plant has been following it. Raises Unsolved.
+Optimiser: TypeAlias = Callable[[Mapping[str, ZoneContext], PlannerState, bool], Optimised]
 
 
-class ControlState(Strict):
-    """What must survive a restart."""
+@dataclass(frozen=True)
+class ZoneDecision:
+    plan: list[Setpoint]
+    command: Setpoint | None
+    reason: str
+    mode: Mode
 
-    version: Literal[1] = 1
-    mode: Mode = Mode.SHADOW
-    command: Setpoint | None = None  # the last one sent, kept through a release
-    advice: Setpoint | None = None  # the first step of the last plan, if it was not sent
-    disobeyed_steps: int = 0
-    spent_changes: float = 0  # of temperature set-points, less those earned back with time
-    memory: WarmStart | None = None
-    occupied_until: int = 0  # people are in the zone outside its hours
-    co2_doubted: bool = False
-    air_alarms: tuple[str, ...] = ()
-    fallback_steps: int = 0  # for which the rule has stood in for the optimiser
-    sensors: str = ""  # a digest of the sensor entries, and when they took effect
-    sensors_since: int = 0
+
+@dataclass(frozen=True)
+class PlantDecision:
+    """Of a shared air handler or chiller. A set-point that is absent is left to the plant's own sequence."""
+
+    plan: list[
+        dict[str, float]
+    ]  # `ventilation`, `supply_setpoint` or `chilled_water_setpoint`, for each step
+    command: dict[str, float] | None
+    reason: str
+    mode: Mode
 
 
 @dataclass(frozen=True)
 class Decision:
-    plan: list[Setpoint]
-    command: Setpoint | None
-    reason: str
+    zones: Mapping[str, ZoneDecision]
+    plant: Mapping[str, PlantDecision]
     planner: str  # "optimiser", "rule", or "rule: " and why the optimiser stood down
-    alarms: tuple[str, ...]
-    mode: Mode
-
-
-def window_steps(model: ZoneModel | None, step_s: int) -> int:
-    """With a model, this is the warm-up that the loads need."""
-    return RULE_STEPS + (mass_reach(step_s) if model and step_s >= SHORTEST_STEP_S else 0)
-
-
-def release(state: ControlState) -> ControlState:
-    return state.model_copy(update={"mode": TRANSITIONS[state.mode][Event.RELEASE], "disobeyed_steps": 0})
+    alarms: tuple[Alarm, ...]
+    optimised: Optimised | None
 
 
 def decide(
-    settings: ControlSettings,
+    system: System,
     calendar: Calendar,
-    model: ZoneModel | None,
-    window: Window,
-    forecast: Forecast,
+    windows: Mapping[str, Window],
+    forecasts: Mapping[str, Forecast],
     state: ControlState,
-    hold: str | None = None,
-    expected_passengers: Floats | None = None,
+    inputs: Mapping[str, ZoneInputs],
+    optimiser: Optimiser | None = None,
 ) -> tuple[Decision, ControlState]:
-    measured = sensors.fresh_values(window, settings.limits.stale_steps)
-    stale = sensors.stale_cause(window, measured, min(state.sensors_since, window.end))
-    cause = hold or stale
-    event = Event.ADVISE if settings.mode == "shadow" else Event.HELD if cause else Event.READY
-    mode = TRANSITIONS[state.mode][event]
-    previous = _starting_point(state, mode, window, measured)
-    doubted = sensors.co2_ignores_crowd(window, state.co2_doubted)
-    fresh = {name: value for name, value in measured.items() if not (doubted and name == "co2")}
-
-    timetable = Timetable(settings, calendar)
-    until = occupancy.occupied_until(timetable, window, fresh, state.occupied_until)
-    spans = occupancy.expected_spans(expected_passengers, window.end, window.step_s)
-    spans += [(window.end - window.step_s, until)] if until > window.end else []
-    timetable = replace(timetable, occupied=tuple(spans))
-
-    wanted, planner, memory = None, "rule", state.memory
-    if model and window.step_s >= SHORTEST_STEP_S:
+    """`windows` has every place's readings."""
+    given = {name: inputs.get(name, ZoneInputs()) for name in system.zones}
+    watches = {
+        name: ZoneWatch(
+            name, settings, calendar, windows[name], state.zones.get(name, ZoneControl()), given[name]
+        )
+        for name, settings in system.zones.items()
+    }
+    contexts = _contexts(watches, forecasts, given)
+    optimised, planner = None, "rule"
+    if optimiser:
         try:
-            if doubted:
-                raise Unsolved("the CO2 sensor is doubted")
-            now = situation(timetable, model, window, forecast, expected_passengers)
-            solution, memory = optimise(now, memory, in_control=state.mode is not Mode.SHADOW)
-            wanted = steer(now, solution, forecast.times, previous, state.spent_changes)
-            planner = "optimiser"
+            in_control = any(watch.before.mode is not Mode.SHADOW for watch in watches.values())
+            optimised, planner = optimiser(contexts, state.plant.planner, in_control), "optimiser"
         except Unsolved as failure:
             planner = f"rule: {failure}"
-    wanted = wanted or follow_rule(timetable, window, fresh, forecast, expected_passengers, previous)
-    hours = timetable.schedule(np.array(forecast.times, dtype=np.int64), forecast.step_s)
-    allowed = limits.allowed(settings.limits, hours, fresh, crowd_due="expected crowd" in wanted[0].reason)
-    plan = limits.enforce(settings.limits, allowed, wanted, previous)
-    plan[0] = guard_air(plan[0], measured.get("co2"), settings.limits.co2_ppm)
+    wanted = optimised.plan if optimised else follow_rule(system, contexts)
+    plans = _zone_plans(system, watches, wanted)
 
-    command = plan[0] if mode is Mode.ACTIVE else None
-    after = state.model_copy(
-        update={
-            "mode": mode,
-            "command": command or state.command,
-            "advice": None if command else plan[0],
-            "disobeyed_steps": _disobeyed_steps(state, window) if command else 0,
-            "spent_changes": spend_changes(
-                settings.limits, state.spent_changes, previous, plan[0], window.step_s
-            ),
-            "memory": memory,
-            "occupied_until": until,
-            "co2_doubted": doubted,
-            "air_alarms": tuple(air_alarms.air_alarms(timetable, window, measured, state.air_alarms)),
-            "fallback_steps": (state.fallback_steps + 1) * planner.startswith("rule: "),
-        }
+    grid = next(iter(watches.values())).window
+    zones = {
+        name: watch.after(plans[name][0], _all_active(system, watches, system.links[name].air_handler))
+        for name, watch in watches.items()
+    }
+    fallback_steps = (state.plant.fallback_steps + 1) * planner.startswith("rule: ")
+    last_resets = in_force(state.plant, grid)
+    disobeyed = count_disobeyed(system, last_resets, state.plant.disobeyed_steps, windows)
+    of_plant = _fallback_alarms(system, planner, fallback_steps, grid) + read_back_alarms(
+        system, disobeyed, grid.end
     )
-    alarms = _alarms(after, stale, planner, window.step_s)
-    return Decision(plan, command, cause or plan[0].reason, planner, alarms, mode), after
-
-
-def _alarms(state: ControlState, stale: str | None, planner: str, step_s: int) -> tuple[str, ...]:
-    lasting = state.fallback_steps >= min(FALLBACK_ALARM_STEPS, max(FALLBACK_ALARM_S // step_s, 2))
-    alarms = (
-        stale,
-        *(air_alarms.TEXTS[kind] for kind in state.air_alarms),
-        state.co2_doubted and DOUBTED_CO2,
-        state.disobeyed_steps >= ALARM_STEPS and "the read-back differs from the command",
-        lasting and f"the rule plans in place of the optimiser: {planner.removeprefix('rule: ')}",
+    alarms = _alarms(watches, zones, state.plant.alarms, of_plant)
+    paused_until = min(state.plant.resets_paused_until, grid.end + RESETS_PAUSE_S)
+    if wanted.resets and must_pause(watches, alarms):
+        paused_until = grid.end + RESETS_PAUSE_S
+    resets = limited_resets(system, wanted.resets, last_resets, windows) if paused_until <= grid.end else {}
+    sent = {place: values[0] for place, values in resets.items() if _all_active(system, watches, place)}
+    plant = PlantControl(
+        planner=optimised.state if optimised else state.plant.planner,
+        resets=sent,
+        resets_sent_at=grid.end if sent else 0,
+        disobeyed_steps=disobeyed,
+        resets_paused_until=paused_until,
+        fallback_steps=fallback_steps,
+        alarms=alarms,
     )
-    return tuple(alarm for alarm in alarms if isinstance(alarm, str))
+    decisions = {
+        name: ZoneDecision(
+            plans[name],
+            plans[name][0] if watch.is_active else None,
+            watch.hold or plans[name][0].reason,
+            watch.mode,
+        )
+        for name, watch in watches.items()
+    }
+    decision = Decision(
+        decisions, _plant_decisions(system, watches, plans, resets), planner, alarms, optimised
+    )
+    return decision, ControlState(zones=zones, plant=plant)
 
 
-def _starting_point(
-    state: ControlState, mode: Mode, window: Window, fresh: dict[str, float]
-) -> Setpoint | None:
-    """Commands move from the last command or else from the plant's own values, never from advice."""
-    last = state.command if mode is Mode.ACTIVE else state.advice or state.command
-    if last and abs(window.end - last.time) <= max(BINDING_S, 3 * window.step_s):
-        return last
-    return sensors.read_back(window, fresh) if mode is Mode.ACTIVE else None
+def _contexts(
+    watches: Mapping[str, ZoneWatch], forecasts: Mapping[str, Forecast], given: Mapping[str, ZoneInputs]
+) -> dict[str, ZoneContext]:
+    all_advice = not any(watch.is_active for watch in watches.values())
+    return {
+        name: ZoneContext(
+            watch.timetable,
+            watch.window,
+            watch.trusted,
+            forecasts[name],
+            given[name].expected_passengers,
+            watch.previous,
+            watch.before.spent_changes,
+            follows_plan=watch.is_active or all_advice,
+        )
+        for name, watch in watches.items()
+    }
 
 
-def _disobeyed_steps(state: ControlState, window: Window) -> int:
-    if state.mode is not Mode.ACTIVE or state.command is None:
-        return 0
-    differs = sensors.readback_mismatch(window, state.command)
-    return state.disobeyed_steps if differs is None else (state.disobeyed_steps + 1) * differs
+def _zone_plans(system: System, watches: Mapping[str, ZoneWatch], wanted: Plan) -> dict[str, list[Setpoint]]:
+    """The hard limits and the air guard for each zone. An air handler gives what its neediest zone asks."""
+    plans = {}
+    for name, watch in watches.items():
+        proposal, settings = wanted.zones[name], watch.settings
+        if settings.plant.single_setpoint:
+            proposal = [
+                limits.about_one_value(step, watch.measured.get("temperature"), settings.limits.gap_k)
+                for step in proposal
+            ]
+        hours = watch.timetable.schedule(np.array([step.time for step in proposal]), watch.window.step_s)
+        allowed = limits.allowed(
+            settings.limits, hours, watch.trusted, crowd_due="expected crowd" in proposal[0].reason
+        )
+        plans[name] = limits.enforce(settings.limits, allowed, proposal, watch.previous)
+        plans[name][0] = guard_air(plans[name][0], watch.measured.get("co2"), settings.limits.co2_ppm)
+    for handler in system.air_handlers:
+        served = system.on_handler(handler)
+        for index, steps in enumerate(zip(*(plans[name] for name in served), strict=True)):
+            neediest = max(steps, key=lambda step: step.ventilation)
+            for name, step in zip(served, steps, strict=True):
+                if step.ventilation < neediest.ventilation:
+                    reason = f"{step.reason}; more fresh air for {served[steps.index(neediest)]}"
+                    plans[name][index] = replace(step, ventilation=neediest.ventilation, reason=reason)
+    return plans
+
+
+def _all_active(system: System, watches: Mapping[str, ZoneWatch], place: str) -> bool:
+    return all(watches[name].is_active for name in system.served_by(place))
+
+
+def _plant_decisions(
+    system: System,
+    watches: Mapping[str, ZoneWatch],
+    plans: Mapping[str, list[Setpoint]],
+    resets: Mapping[str, list[float]],
+) -> dict[str, PlantDecision]:
+    decisions = {}
+    for place in system.commanded_plant:
+        served = [watches[name] for name in system.served_by(place)]
+        columns, first = {}, plans[served[0].name]
+        if place in system.air_handlers:
+            columns["ventilation"] = [step.ventilation for step in first]
+        if place in resets:
+            columns[system.reset_channel(place)] = resets[place]
+        plan = [{key: values[index] for key, values in columns.items()} for index in range(len(first))]
+        idle = next((watch for watch in served if not watch.is_active), None)
+        if idle:
+            mode = Mode.SHADOW if any(watch.mode is Mode.SHADOW for watch in served) else Mode.RELEASED
+            decisions[place] = PlantDecision(
+                plan, None, f"{idle.name}: {idle.hold or 'in shadow mode'}", mode
+            )
+        else:
+            reason = (
+                first[0].reason
+                if "ventilation" in columns
+                else "the cheapest water that cools and dries enough"
+            )
+            decisions[place] = PlantDecision(
+                plan, plan[0] or None, reason if plan[0] else "left to its own reset", Mode.ACTIVE
+            )
+    return decisions
+
+
+def _fallback_alarms(system: System, planner: str, steps: int, grid: Window) -> list[Alarm]:
+    if steps < min(FALLBACK_ALARM_STEPS, max(FALLBACK_ALARM_S // grid.step_s, 2)):
+        return []
+    seen = f"the rule plans in place of the optimiser: {planner.removeprefix('rule: ')}"
+    return [Alarm(AlarmKind.FALLBACK, system.name, Severity.NOTICE, grid.end, seen, "")]
+
+
+def _alarms(
+    watches: Mapping[str, ZoneWatch],
+    zones: Mapping[str, ZoneControl],
+    standing: tuple[Alarm, ...],
+    others: list[Alarm],
+) -> tuple[Alarm, ...]:
+    """An alarm that stood in the last cycle keeps the time at which it began."""
+    since = {(alarm.kind, alarm.place): alarm.since for alarm in standing}
+    found = [
+        alarm
+        for name, watch in watches.items()
+        for alarm in watch.alarms(zones[name], [kind for kind, place in since if place == name])
+    ]
+    return tuple(
+        replace(alarm, since=since.get((alarm.kind, alarm.place), alarm.since)) for alarm in found + others
+    )

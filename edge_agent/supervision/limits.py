@@ -1,24 +1,25 @@
 """Hard limits, applied last to whatever a planner proposes.
 
-In order of rank: the range and the gap, the rate of change, a lockout, the band in force,
-how far heat or cold may be stored, frost, the deadband.
+Each set-point starts with every value permitted. The rules then narrow that, one after another and in
+order of rank. Where a rule cannot be met within what is left, the nearest value is all that remains.
 """
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edge_agent.control.measurements import humidity_ratios
 from edge_agent.control.outdoor_air import condensation_floor_c, frost_ceiling
-from edge_agent.control.rule import CO2_RAMP_PPM
+from edge_agent.control.rule import co2_demand
 from edge_agent.control.schedule import Schedule
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.control.settings import Limits
 from edge_agent.core.arrays import Interval, clip
 
 SLACK = 1e-9  # for rounding in sums of tenths
+LOWEST, HIGHEST = (-math.inf, -math.inf), (math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Allowed:
 
     is_open: bool
     band: Interval
-    heating: Interval
-    cooling: Interval
+    heating_range: Interval
+    cooling_range: Interval
     may_heat: bool
     may_cool: bool
     storing: Interval  # the coldest that the plant may make the zone, and the warmest
@@ -61,7 +62,7 @@ def _frost_limit(limits: Limits, fresh: Mapping[str, float]) -> float:
     outdoor, zone = (np.array(fresh.get(name, math.nan)) for name in ("outdoor_temperature", "temperature"))
     needed = limits.ventilation_without_co2
     if "co2" in fresh:
-        needed = (fresh["co2"] - limits.co2_ppm + CO2_RAMP_PPM) / CO2_RAMP_PPM
+        needed = 1.0 if fresh["co2"] >= limits.co2_ppm else co2_demand(fresh["co2"], limits.co2_ppm)
     return round(clip(max(float(frost_ceiling(outdoor, zone)), needed), (0, 1)), 2)
 
 
@@ -79,9 +80,12 @@ def enforce(
     return plan
 
 
-def _within(inner: Interval, outer: Interval) -> Interval:
-    """The part of `inner` in `outer`, or else the nearest end of `outer`."""
-    return clip(inner[0], outer), clip(inner[1], outer)
+def _narrowed(*rules: Interval) -> Interval:
+    """What the first rule permits, narrowed by each later one as far as it can be."""
+    low, high = rules[0]
+    for rule_low, rule_high in rules[1:]:
+        low, high = min(max(rule_low, low), high), min(max(rule_high, low), high)
+    return low, high
 
 
 def _temperatures(limits: Limits, step: Allowed, wanted: Setpoint, previous: Setpoint | None) -> Interval:
@@ -89,32 +93,58 @@ def _temperatures(limits: Limits, step: Allowed, wanted: Setpoint, previous: Set
 
     A lockout sends its set-point to the far end of its range, where it still guards the fabric.
     """
-    gap, (low, high) = limits.gap_k, step.band
+    gap, (low, high), (coldest, warmest) = limits.gap_k, step.band, step.storing
     last_heating, last_cooling = previous.temperatures if previous else (None, None)
     rate = limits.rate_k if step.is_open else math.inf
-
-    cooling = _within(_reach(last_cooling, rate), step.cooling)
-    heating = _within((-math.inf, step.cooling[1] - gap), step.heating)
-    heating = _within((-math.inf, cooling[1] - gap), _within(_reach(last_heating, rate), heating))
+    cooling_in_reach = _narrowed(step.cooling_range, _reach(last_cooling, rate))
     # Cooling to the band's foot pushes heating below it by the gap, and the same holds at the top.
     cools_to = wanted.cooling_setpoint if step.may_cool and math.isfinite(wanted.cooling_setpoint) else high
-    coldest, warmest = step.storing
-    foot = clip(max(cools_to, coldest) - gap, (low - gap, low))
-    heating = _within((foot, min(high, warmest)) if step.may_heat else (-math.inf, -math.inf), heating)
-    heat = _settle(wanted.heating_setpoint, last_heating, heating, heating[0], limits.deadband_k)
+    band_foot = clip(max(cools_to, coldest) - gap, (low - gap, low))
 
-    cooling = _within(cooling, _within((heat + gap, math.inf), step.cooling))
-    cooling = _within((max(low, coldest), high) if step.may_cool else (math.inf, math.inf), cooling)
-    return heat, _settle(wanted.cooling_setpoint, last_cooling, cooling, cooling[1], limits.deadband_k)
+    under_the_cooling_range = (-math.inf, step.cooling_range[1] - gap)
+    at_the_rate = _reach(last_heating, rate)
+    under_cooling_in_reach = (-math.inf, cooling_in_reach[1] - gap)
+    in_the_band = (band_foot, min(high, warmest)) if step.may_heat else LOWEST
+    permitted = _narrowed(
+        step.heating_range, under_the_cooling_range, at_the_rate, under_cooling_in_reach, in_the_band
+    )
+    heating = _settle(wanted.heating_setpoint, last_heating, permitted, permitted[0], limits.deadband_k)
+
+    over_heating = (heating + gap, math.inf)
+    in_the_band = (max(low, coldest), high) if step.may_cool else HIGHEST
+    permitted = _narrowed(step.cooling_range, over_heating, cooling_in_reach, in_the_band)
+    return heating, _settle(wanted.cooling_setpoint, last_cooling, permitted, permitted[1], limits.deadband_k)
 
 
 def _ventilation(limits: Limits, step: Allowed, wanted: Setpoint, previous: Setpoint | None) -> float:
-    floor = limits.min_ventilation if step.is_open else 0.0
-    safe = max(floor, limits.ventilation_without_co2) if step.is_open else 0.0
-    last = previous.ventilation if previous else None
+    minimum = limits.min_ventilation if step.is_open else 0.0
+    permitted = _narrowed((minimum, 1.0), (0.0, step.ventilation_max))
+    safe = max(minimum, limits.ventilation_without_co2) if step.is_open else 0.0
     return _settle(
-        wanted.ventilation, last, (floor, max(floor, step.ventilation_max)), safe, limits.deadband_ventilation
+        wanted.ventilation,
+        previous.ventilation if previous else None,
+        permitted,
+        safe,
+        limits.deadband_ventilation,
     )
+
+
+def ramped(
+    wanted: Sequence[float], last: float | None, span: Interval, rate: float, deadband: float
+) -> list[float]:
+    """A supply-air or chilled-water set-point, step by step."""
+    values = []
+    for value in wanted:
+        last = _settle(round(value, 1), last, _narrowed(span, _reach(last, rate)), span[0], deadband)
+        values.append(last)
+    return values
+
+
+def about_one_value(wanted: Setpoint, temperature: float | None, gap_k: float) -> Setpoint:
+    """For a thermostat with one set-point: the two stay a gap apart, and follow air that may float."""
+    low, high = wanted.heating_setpoint, wanted.cooling_setpoint - gap_k
+    heating = clip(round(temperature) - gap_k / 2 if temperature is not None else low, (low, max(low, high)))
+    return replace(wanted, heating_setpoint=heating, cooling_setpoint=heating + gap_k)
 
 
 def _reason(limits: Limits, wanted: Setpoint, previous: Setpoint | None, granted: Interval) -> str:

@@ -6,7 +6,13 @@ import pytest
 
 from edge_agent.config import load_config, secret
 from edge_agent.core.errors import ConfigError
-from edge_agent.messages import CommandMessage, PlanMessage, StatusMessage
+from edge_agent.messages import (
+    CommandMessage,
+    PlanMessage,
+    PlantCommandMessage,
+    PlantPlanMessage,
+    StatusMessage,
+)
 from tests.daemons import edge_agent
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +30,7 @@ def test_the_sample_is_in_shadow_mode_with_paths_beside_it(tmp_path):
 
 
 def test_every_commented_line_of_the_sample_is_valid(tmp_path):
-    zone = loaded(tmp_path, re.sub(r"^# (?=\[\[|[\w.]+ = )", "", SAMPLE, flags=re.M)).zones["hall"]
+    zone = loaded(tmp_path, re.sub(r"^# (?=\[|[\w.]+ = )", "", SAMPLE, flags=re.M)).zones["hall"]
     assert (len(zone.sensors), len(zone.inhibit), zone.bundle) == (3, 1, tmp_path / "models/hall")
 
 
@@ -77,7 +83,14 @@ def test_secrets_come_from_systemd_credentials_or_the_environment(tmp_path, monk
 
 
 @pytest.mark.parametrize(
-    ("name", "model"), [("plan", PlanMessage), ("command", CommandMessage), ("status", StatusMessage)]
+    ("name", "model"),
+    [
+        ("plan", PlanMessage),
+        ("command", CommandMessage),
+        ("plant-plan", PlantPlanMessage),
+        ("plant-command", PlantCommandMessage),
+        ("status", StatusMessage),
+    ],
 )
 def test_the_published_schemas_are_those_of_the_messages(name, model):
     published = json.loads((ROOT / f"docs/schemas/{name}.json").read_text())

@@ -1,4 +1,4 @@
-"""A bundle that was made for another place is named by `check`, and its zone model never serves."""
+"""A bundle that was made for another place is named by `check`, and its building model never serves."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from edge_agent.config import load_config
 from edge_agent.diagnostics.check import findings
-from tests.bundles import amend, small_bundle
+from tests.bundles import put_model, small_bundle
 from tests.control.hall import VOLUME_M3, WINTER, model_of
 from tests.daemons import edge_agent, write_config
 from tests.history.samples import rows, saved
@@ -21,10 +21,6 @@ FORMAT_1_KEYS = {
     *("format", "version", "method", "step_s", "timezone", "country", "trained_from", "trained_until"),
     *("seed", "targets", "inputs", "scores", "hashes", "zone_model"),
 }
-
-
-def with_zone_model(bundle):
-    amend(bundle, zone_model=model_of(*WINTER).model_dump(mode="json"))
 
 
 def bundle_finding(config):
@@ -42,10 +38,10 @@ def bundle_finding(config):
         ("UTC", VOLUME_M3 / 2, "a volume of"),
     ],
 )
-def test_a_bundle_of_format_1_is_judged_by_its_time_zone_and_volume(tmp_path, timezone, volume_m3, sign):
+def test_a_bundle_with_no_name_is_judged_by_its_time_zone_and_volume(tmp_path, timezone, volume_m3, sign):
     bundle = shutil.copytree(small_bundle(), tmp_path / "model")
-    with_zone_model(bundle)
     assert json.loads((bundle / "manifest.json").read_text()).keys() == FORMAT_1_KEYS
+    put_model(bundle, model_of(*WINTER))
     rig = Rig(tmp_path, timezone=timezone, zone=f"{BUNDLE}\nplant.volume_m3 = {volume_m3}")
     finding, status = bundle_finding(rig.config), rig.step(AIR).status
     if sign:
@@ -67,7 +63,7 @@ def test_a_bundle_knows_the_zone_that_it_was_fitted_for(tmp_path):
         other = saved(tmp_path, config.read_text().replace(name, f"{name}2"), "other.toml")
         assert "made for zone qinghe/hall" in bundle_finding(load_config(other)).text
 
-    with_zone_model(tmp_path / "model")
+    put_model(tmp_path / "model", model_of(*WINTER))
     rig = Rig(tmp_path, zone=BUNDLE, extra=f'[zones.deck]\n{BUNDLE}\n[[zones.deck.sensors]]\ntopic = "deck"')
     assert rig.step(AIR).status.model
     assert rig.reports["deck"].status.model is None

@@ -1,17 +1,24 @@
-"""A small simulated hall for tests. Its physics is richer than the zone model's and integrated otherwise."""
+"""A small simulated hall. Its physics is richer than the building model's, and integrated otherwise."""
 
 import math
 from dataclasses import dataclass, field
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 
+from edge_agent.building.parameters import BuildingModel
 from edge_agent.control.settings import ControlSettings
+from edge_agent.control.system import alone
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.window import Window
-from edge_agent.cycle import State, Zone, cycle
+from edge_agent.cycle import ServedSystem, State, cycle
+from edge_agent.supervision.zone_watch import ZoneInputs
+from tests.bundles import cached
+from training.history.system import SystemHistory
 from training.identification.identify import identify
 
+ZONE = "hall"
 MONDAY = 1_783_900_800  # 2026-07-13T00:00Z
 STEP_S, SUBSTEPS = 900, 6
 VOLUME_M3, AIRFLOW_M3S, FAN_KW, PLANT_KW = 5000, 5.5, 9.0, 160
@@ -129,10 +136,9 @@ class Hall:
         state, decisions = State(), []
         for _ in range(round(days * DAY_S / STEP_S)):
             ahead = expected and np.array([expected.get(self.time + i * STEP_S, np.nan) for i in range(96)])
-            outcome = cycle(zone, state, self.window(), self.time, expected_passengers=ahead)
-            state = outcome.state
-            decisions.append(outcome.decision)
-            self.step(*outcome.decision.command.temperatures, outcome.decision.command.ventilation)
+            decision, state = decided(zone, state, self.window(), self.time, ahead)
+            decisions.append(decision)
+            self.step(*decision.command.temperatures, decision.command.ventilation)
         return decisions
 
     def cost(self, last_days):
@@ -140,21 +146,47 @@ class Hall:
 
 
 HISTORY_DAYS = 14
+MODEL_SOURCES = (
+    "edge_agent/building/*.py",
+    "edge_agent/control/*.py",
+    "edge_agent/core/*.py",
+    "training/identification/*.py",
+    "training/history/s*.py",
+    "tests/control/hall.py",
+)
 
 
 def commissioned(*climate):
     return Hall(*climate).run(HISTORY_DAYS, shifted=True)
 
 
+def history_of(window, **changes):
+    return SystemHistory(alone(ZONE, settings(**changes)), Calendar(), {ZONE: window})
+
+
+def identified(window, **changes):
+    history = history_of(window, **changes)
+    return identify(history.system, history.record())
+
+
 @cache
 def model_of(*climate):
-    found = identify(commissioned(*climate).window(), settings(), Calendar())
-    assert found.model, found.summary
-    return found.model
+    def write(path):
+        found = identified(commissioned(*climate).window())
+        assert found.model, found.summary
+        path.write_text(found.model.model_dump_json())
+
+    return BuildingModel.model_validate_json(cached(f"hall-{climate}", MODEL_SOURCES, write).read_bytes())
 
 
 def zone_with(model, **changes):
-    """A zone with this model and the baseline's forecasts, which saves training a bundle."""
-    zone = Zone(settings(**changes), Calendar(), STEP_S)
-    vars(zone)["model"] = model
-    return zone
+    """The hall with this model and the baseline's forecasts, which saves training a bundle."""
+    return ServedSystem(alone(ZONE, settings(**changes)), Calendar(), STEP_S, model=model)
+
+
+def decided(served, state, window, now, expected=None):
+    """One cycle: the hall's decision together with its planner, and the next state."""
+    outcome = cycle(served, state, {ZONE: window}, now, {ZONE: ZoneInputs(expected_passengers=expected)})
+    return SimpleNamespace(
+        **vars(outcome.decision.zones[ZONE]), planner=outcome.decision.planner
+    ), outcome.state

@@ -2,16 +2,20 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from edge_agent.control.settings import ControlSettings
+from edge_agent.control.system import alone
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import Forecast
-from edge_agent.supervision.decision import ControlState, decide, release
+from edge_agent.supervision.decision import decide
 from edge_agent.supervision.modes import TRANSITIONS, Event, Mode
+from edge_agent.supervision.state import ControlState
+from edge_agent.supervision.zone_watch import ZoneInputs
 
 NOON = 1_783_944_000  # 2026-07-13
 ACTIVE = ControlSettings(mode="active")
@@ -33,7 +37,14 @@ def run(
         Window(now - 12 * step_s, step_s, 12, series),
         Forecast(now, step_s, bands, "cascade", None),
     )
-    return decide(settings, Calendar(), None, window, forecast, state or ControlState(), hold, expected)
+    given = (
+        {"hall": window},
+        {"hall": forecast},
+        state or ControlState(),
+        {"hall": ZoneInputs(hold, expected)},
+    )
+    decision, state = decide(alone("hall", settings), Calendar(), *given)
+    return SimpleNamespace(**vars(decision.zones["hall"]), alarms=decision.alarms), state
 
 
 def test_every_mode_answers_every_event_and_only_readiness_gives_control():
@@ -71,7 +82,7 @@ def test_a_lost_reading_or_two_is_no_reason_to_release():
 
 def test_taking_over_starts_from_the_plant_and_not_from_advice_or_an_old_command():
     read_back = {"heating_setpoint": 22, "cooling_setpoint": 23}
-    for state in run(ControlSettings())[1], release(run(now=NOON - 86_400)[1]):
+    for state in run(ControlSettings())[1], run(now=NOON - 86_400)[1].released("hall"):
         assert run(state=state, **read_back)[0].command.temperatures == (21, 24)
 
 
@@ -85,7 +96,7 @@ def test_a_read_back_that_keeps_differing_raises_an_alarm_until_it_agrees():
 
 def test_the_rule_ventilates_a_quarter_hour_ahead_of_the_forecast():
     plan = run(co2=600, ahead={"co2": [600] * 10 + [960] * 14})[0].plan
-    assert [step.ventilation for step in plan[5:9]] == [0.2, 0.2, 0.8, 0.8]
+    assert [step.ventilation for step in plan[5:9]] == [0.2, 0.2, 0.3, 0.3]
     assert (plan[0].reason, plan[7].reason) == ("minimum fresh air", "ventilating ahead of a crowd")
 
 

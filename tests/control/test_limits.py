@@ -9,14 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge_agent.control.schedule import Timetable
-from edge_agent.control.setpoint import Setpoint
+from edge_agent.control.setpoint import Plan, Setpoint
 from edge_agent.control.settings import ControlSettings
+from edge_agent.control.system import alone
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.supervision import decision
-from edge_agent.supervision.decision import ControlState, decide, release
+from edge_agent.supervision.decision import decide
 from edge_agent.supervision.limits import allowed, enforce
+from edge_agent.supervision.state import ControlState
 
 MIDNIGHT, STEP_S, TINY = 1_783_900_800, 300, 1e-6  # 2026-07-13
 proposals = st.tuples(
@@ -89,13 +91,15 @@ def test_commands_keep_the_limits_across_releases_and_restarts(zone, now, cycles
     for values, restart, steps in cycles:
         now += STEP_S * (steps if restart else 1)
         if restart:
-            state = ControlState.model_validate_json(release(state).model_dump_json())
+            state = ControlState.model_validate_json(state.released("hall").model_dump_json())
         forecast = Forecast(now, STEP_S, {}, "baseline", None)
         window = Window(now - STEP_S, STEP_S, 1, {"temperature": np.array([21.0])})
         wanted = [Setpoint(time, *values, "why") for time in forecast.times]
-        with patch.object(decision, "follow_rule", return_value=wanted):
-            decided, state = decide(zone, Calendar(), None, window, forecast, state)
-        commands.append(decided.command)
+        with patch.object(decision, "follow_rule", return_value=Plan({"hall": wanted}, {})):
+            decided, state = decide(
+                alone("hall", zone), Calendar(), {"hall": window}, {"hall": forecast}, state, {}
+            )
+        commands.append(decided.zones["hall"].command)
     check(zone, commands)
 
 

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -165,3 +166,23 @@ def test_on_a_broker_it_ignores_a_retained_command_and_returns_to_local_control(
         process.wait()
     changes = [line.split(":")[0] for line in log.read_text().splitlines() if " control:" in line]
     assert changes == ["local control", "remote control", "local control"]
+
+
+@pytest.mark.parametrize(
+    ("setpoints", "obeyed"),
+    [
+        ({"ventilation": 0.4}, True),
+        ({"ventilation": 0, "supply_setpoint": 16}, True),
+        ({"chilled_water_setpoint": 9}, True),
+        ({"chilled_water_setpoint": 0}, False),
+        ({"supply_setpoint": float("nan")}, False),
+        ({}, False),
+        ([], False),
+        (SETPOINTS, False),
+    ],
+)
+def test_a_plants_receiver_takes_only_a_plants_setpoints(setpoints, obeyed):
+    receiver = Receiver(plant=True)
+    with nullcontext() if obeyed else pytest.raises(ValueError, match="not a valid command"):
+        receiver.receive(command(setpoints=setpoints), False, 0, NOW)
+    assert receiver.setpoints == (setpoints if obeyed else None)

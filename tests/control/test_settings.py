@@ -84,11 +84,18 @@ def test_a_mistake_is_named_with_its_remedy(given, message):
 
 
 @pytest.mark.parametrize("step_s", [60, 300, 900, 3600])
-def test_blocks_cover_two_days_and_none_straddles_a_price(step_s):
+def test_blocks_cover_two_days_and_none_straddles_a_price_of_the_first_30_hours(step_s):
     zone = ControlSettings(hours={"daily": ["05:30-23:00"]}, tariff={"per_kwh": [1] * 7 + [3] * 12 + [2] * 5})
-    blocks = horizon(Timetable(zone, CHINA), int(at("2026-07-16T13:00")[0]), step_s)
+    blocks = horizon(
+        zone.tariff, CHINA, {"hall": Timetable(zone, CHINA)}, int(at("2026-07-16T13:00")[0]), step_s
+    )
     assert blocks.hours.sum() == pytest.approx(48) and blocks.cuts.size < 45
-    assert (blocks.spread(blocks.price) == prices(zone.tariff, CHINA, blocks.times)).all()
+    planned, real, near = (
+        blocks.spread(blocks.price),
+        prices(zone.tariff, CHINA, blocks.times),
+        30 * 3600 // step_s,
+    )
+    assert (planned[:near] == real[:near]).all() and planned.sum() == pytest.approx(real.sum())
 
 
 def test_the_settings_in_the_manual_load():

@@ -10,7 +10,7 @@ import pytest
 
 from edge_agent.core.errors import ConfigError
 from edge_agent.core.times import iso
-from edge_agent.daemon import zone as zone_module
+from edge_agent.daemon import system as system_module
 from edge_agent.daemon.alarms import MAX_A_KIND, RateLimit
 from tests.bundles import small_bundle
 from tests.offline import START, Rig
@@ -100,20 +100,21 @@ def test_expected_passengers_are_read_again_when_the_file_changes(tmp_path):
 
 
 def test_one_zone_failing_releases_it_and_leaves_the_others_alone(tmp_path, monkeypatch):
-    rig, cycle = Rig(tmp_path, zone=ACTIVE, extra=SECOND_ZONE), zone_module.cycle
-    failing = rig.config.zones["hall"]
+    rig, cycle = Rig(tmp_path, zone=ACTIVE, extra=SECOND_ZONE), system_module.cycle
     monkeypatch.setattr(
-        zone_module, "cycle", lambda zone, *rest: 1 / 0 if zone.settings is failing else cycle(zone, *rest)
+        system_module,
+        "cycle",
+        lambda served, *rest: 1 / 0 if served.system.name == "hall" else cycle(served, *rest),
     )
     assert "ZeroDivisionError" in rig.step(AIR).status.alarms[0]
     assert [bool(command["setpoints"]) for command in rig.commands] == [False, True]
 
 
 def test_a_hung_cycle_is_unhealthy_and_its_command_is_not_sent(tmp_path, monkeypatch):
-    rig, cycle = Rig(tmp_path, zone=ACTIVE), zone_module.cycle
+    rig, cycle = Rig(tmp_path, zone=ACTIVE), system_module.cycle
     hanging, freed = threading.Event(), threading.Event()
     monkeypatch.setattr(
-        zone_module, "cycle", lambda *inputs: (hanging.set(), freed.wait(), cycle(*inputs))[-1]
+        system_module, "cycle", lambda *inputs: (hanging.set(), freed.wait(), cycle(*inputs))[-1]
     )
     thread = threading.Thread(target=rig.step, args=[AIR])
     thread.start()

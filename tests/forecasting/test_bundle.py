@@ -42,7 +42,7 @@ def test_a_damaged_file_is_refused_by_name(folder, name, damage):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"format": 2}, "format"), ({"step_s": 600}, "edited"), ({"hashes": {"../other": ""}}, "hashes")],
+    [({"format": 3}, "format"), ({"step_s": 600}, "edited"), ({"hashes": {"../other": ""}}, "hashes")],
 )
 def test_an_edited_manifest_is_refused(folder, change, cause):
     path = folder / "manifest.json"

@@ -108,6 +108,10 @@ def test_stations_train_on_a_cluster_and_one_failure_leaves_the_rest(tmp_path, i
         "north/new": "waiting",
         "south/steady": "kept",
         "south/dead": "failed",
+        "building model of north/hall": "waiting",
+        "building model of north/new": "waiting",
+        "building model of south/steady": "waiting",
+        "building model of south/dead": "failed",
         str(broken): "failed",
     }
     assert "south/dead" in str(error)
@@ -125,7 +129,7 @@ def test_a_killed_training_process_fails_only_its_zone(tmp_path, influxdb):
         target=lambda: wait_for(lambda: set(multiprocessing.active_children()) - others).pop().kill()
     )
     killer.start()
-    lines, _ = retrain("--config", config, "--workers", 1)
+    lines, _ = retrain("--config", config, "--workers", 1, "--only", "forecasts")
     killer.join()
     assert lines["north/hall"].startswith("failed: its training process was killed")
     assert lines["north/short"].startswith("waiting: the history is too short")

@@ -12,7 +12,8 @@ import pytest
 from edge_agent.config import load_config
 from edge_agent.forecasting.models.bundle import load_bundle
 from edge_agent.links.influx import Influx, Refused
-from tests.bundles import amend, small_bundle
+from edge_agent.serving import model_in_service
+from tests.bundles import amend, put_model, small_bundle
 from tests.control.hall import AIRFLOW_M3S, VOLUME_M3, WINTER, commissioned, model_of
 from tests.daemons import write_config
 from tests.history.test_retraining import cycling, retrain
@@ -60,6 +61,11 @@ def retrained(folder, influxdb, *windows):
     return line, load_bundle(folder / "model").manifest if (folder / "model").exists() else None
 
 
+def building_model(folder):
+    config = load_config(folder / "station.toml")
+    return model_in_service(config, config.systems["hall"])
+
+
 def serve(folder, **changes):
     amend(shutil.copytree(small_bundle(3_600), folder / "model"), **changes)
 
@@ -77,11 +83,12 @@ def test_stuck_co2_is_not_learnt_and_decides_nothing(tmp_path, influxdb):
     assert line.startswith("promoted") and "co2 is stuck" in line
     assert not re.search(r"co2 [+-]", line)
     assert not [each for each in (*serving.targets, *serving.inputs) if each.name.startswith("co2")]
-    assert serving.zone_model["co2"] is None
+    assert building_model(tmp_path).zones["hall"].crowd is None
 
 
-def test_a_promotion_in_shadow_mode_keeps_the_zone_model(tmp_path, influxdb):
-    serve(tmp_path, trained_until=MONDAY, zone_model=model_of(*WINTER).model_dump(mode="json"))
+def test_a_promoted_bundle_keeps_the_building_model_that_the_old_one_held(tmp_path, influxdb):
+    serve(tmp_path, trained_until=MONDAY)
+    put_model(tmp_path / "model", model := model_of(*WINTER).model_copy(update={"trained_until": MONDAY}))
     line, serving = retrained(tmp_path, influxdb, hunting())
-    assert line.startswith("kept") and "would be lost" in line and "lacks outdoor_temperature" in line
-    assert serving.zone_model
+    assert line.startswith("promoted") and serving.trained_until > MONDAY
+    assert building_model(tmp_path).model_dump() == model.model_dump()

@@ -5,12 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge_agent.core.calendar import Calendar
 from edge_agent.core.channels import AIR
-from tests.control.hall import WINTER, commissioned, model_of, settings
+from tests.control.hall import WINTER, commissioned, identified, model_of
 from tests.synthetic import synthetic_history
 from training.history.stuck import without_stuck
-from training.identification.identify import identify
 
 DAYS = 6
 
@@ -43,6 +41,8 @@ def test_steady_set_points_and_closed_days_stay_but_a_dead_counter_goes():
 def test_the_co2_balance_comes_from_the_good_days_or_not_at_all(stuck_days, has_co2):
     history = commissioned(*WINTER).window()
     history["co2"][-96 * stuck_days :] = np.random.default_rng(0).normal(400, 2, 96 * stuck_days)
-    co2 = identify(history, settings(), Calendar()).model.co2
+    co2 = identified(history).model.zones["hall"].crowd
     assert bool(co2) == has_co2
-    assert not co2 or co2.per_entry == pytest.approx(model_of(*WINTER).co2.per_entry, rel=0.05)
+    assert not co2 or co2.per_entry == pytest.approx(
+        model_of(*WINTER).zones["hall"].crowd.per_entry, rel=0.05
+    )

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from edge_agent.control.settings import ControlSettings
+from edge_agent.control.system import alone
 from edge_agent.core.errors import UserError
-from edge_agent.cycle import State, Zone, cycle
+from edge_agent.cycle import ServedSystem, State, cycle
 from tests.offline import Rig
 from tests.passengers import made
 from training.passengers.flow.choices import Method
@@ -67,8 +68,9 @@ def test_newer_counts_carry_a_model_on_and_a_weekend_is_skipped(train):
 def test_the_daemon_forecasts_the_same_numbers(train):
     last = backtest(train, made.counts(series=["north"])).iloc[-5]
     counts, now = load_counts(Path("counts.csv")), pd.Timestamp(last["time"]).timestamp()
-    outcome = cycle(Zone(ControlSettings(), counts.calendar, 3600), State(), counts.alone("north"), now)
-    assert outcome.forecast.bands["passengers"][0, 1] == pytest.approx(last["forecast"], abs=0.01)
+    served = ServedSystem(alone("north", ControlSettings()), counts.calendar, 3600)
+    outcome = cycle(served, State(), {"north": counts.alone("north")}, now)
+    assert outcome.forecasts["north"].bands["passengers"][0, 1] == pytest.approx(last["forecast"], abs=0.01)
 
 
 def test_with_a_config_and_no_file_the_stored_counts_are_used(train, tmp_path):

@@ -8,9 +8,9 @@ import pytest
 
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.times import iso
-from edge_agent.cycle import LOOK_AHEAD_STEPS, State, cycle
+from edge_agent.cycle import LOOK_AHEAD_STEPS, State
 from edge_agent.forecasting.passengers.expected import read_expected
-from tests.control.hall import STEP_S, commissioned, model_of, zone_with
+from tests.control.hall import STEP_S, commissioned, decided, model_of, zone_with
 from tests.passengers import made
 
 WINTER = (0, 2.0)
@@ -30,8 +30,8 @@ def serve(zone, days, crowd, hours, told):
     for _ in range(hours * 3600 // STEP_S):
         hour = hall.hour
         expected = file.on_grid("hall", hall.time, STEP_S, LOOK_AHEAD_STEPS) if told else None
-        outcome = cycle(zone, state, hall.window(), hall.time, expected_passengers=expected)
-        state, command = outcome.state, outcome.decision.command
+        decision, state = decided(zone, state, hall.window(), hall.time, expected)
+        command = decision.command
         hall.step(*command.temperatures, command.ventilation)
         steps[hour] = hall.rows[-1] | {"reason": command.reason}
     return pd.DataFrame.from_dict(steps, orient="index")

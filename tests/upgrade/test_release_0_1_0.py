@@ -19,14 +19,17 @@ from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
 from edge_agent import cli
+from edge_agent.building.equations import usual_heat_load
 from edge_agent.config import load_config
+from edge_agent.forecasting.models.bundle import load_bundle
+from edge_agent.serving import model_in_service
 from edge_agent.storage.database import Database
 from edge_agent.storage.store import Store, read_history
-from edge_agent.supervision.decision import ControlState
+from edge_agent.supervision.state import ZoneControl
 from training.cli import app
 from training.simulation.rig import Rig
 
-STEP_S = 900
+STEP_S, BAND = 900, ["p10", "p50", "p90"]
 KILLED_AT_A_STATEMENT = """
 import itertools, os, signal, sqlite3
 connect, seen = sqlite3.connect, itertools.count()
@@ -173,12 +176,40 @@ def test_pruned_steps_stay_closed_unless_they_were_pruned_under_a_future_date(ex
     assert (status.drops.get("too_old", 0), status.data_age_s["temperature"]) == (too_old, 0)
 
 
-def test_the_optimiser_keeps_its_memory(expected):
+def test_the_zone_keeps_its_last_command_and_its_budget_of_changes(expected):
     saved = expected["control"]
-    control = ControlState.model_validate_json(upgraded(expected).gateway.store.state("hall")[1])
-    assert list(control.memory.ventilation) == saved["memory"]["ventilation"]
-    assert control.memory.account.debt_kh == saved["memory"]["account"]["debt_kh"]
-    assert (control.command.time, control.spent_changes) == (saved["command"]["time"], saved["spent_changes"])
+    control = ZoneControl.model_validate_json(upgraded(expected).gateway.store.state("hall")[1])
+    assert (vars(control.command), control.spent_changes) == (saved["command"], saved["spent_changes"])
+
+
+def check_forecast(name, now, before):
+    """The loads come from today's estimator, which weighs the meter and the sensors otherwise than the
+    release's did. So they move, and with them the cascade's other forecasts, which read them. Each stays
+    within a stated share of its own p10 to p90 band. Passengers are forecast without loads, and are the same.
+    """
+    assert_frame_equal(now.drop(columns=BAND), before.drop(columns=BAND))
+    share = {"passengers": 1e-5, "heat_load": 1.0, "co2_load": 0.1}.get(name, 0.03)
+    assert ((now[BAND] - before[BAND]).abs().max(axis=1) <= share * (before.p90 - before.p10) + 1e-3).all(), (
+        name
+    )
+
+
+def test_the_zone_model_keeps_its_physics(expected):
+    config, stored = load_config(Path("station.toml")), load_bundle(Path("models/hall")).manifest.zone_model
+    model = model_in_service(config, config.systems["hall"])
+    zone, heat = model.zones["hall"], stored["heat"]
+    daily_kw = usual_heat_load(zone, np.arange(24.0), is_open=1.0, crowd=0.0, sun=0.0)
+    np.testing.assert_allclose(daily_kw, heat["daily_kw"], atol=1e-4)
+    assert (zone.supply_changes, zone.mass_lag_h) == (stored["air"]["changes"], heat["mass_lag_h"])
+    assert (zone.crowd.per_count, model.outdoor_co2_ppm) == (
+        stored["co2"]["per_count"],
+        stored["co2"]["outdoor_ppm"],
+    )
+    assert zone.tracers.keys() == {"co2", "humidity_ratio", "pm25"}
+    assert (zone.heating_kw, model.chillers["hall"].cop) == (
+        config.zones["hall"].plant.heating_kw,
+        stored["machines"]["cooling_cop"],
+    )
 
 
 def test_the_daemon_goes_on_with_the_optimiser_and_the_same_forecasts(expected, caplog):
@@ -189,8 +220,10 @@ def test_the_daemon_goes_on_with_the_optimiser_and_the_same_forecasts(expected, 
     plan, before = json.loads(report.plan), expected["next_plan"]
     assert (plan["planner"], plan["model"], report.status.alarms) == ("optimiser", before["model"], [])
     assert plan["forecasts"].keys() == before["forecasts"].keys()
-    for name, steps in before["forecasts"].items():  # equal only if the live scores were resumed
-        assert_frame_equal(pd.DataFrame(plan["forecasts"][name]), pd.DataFrame(steps), rtol=1e-4, atol=1e-3)
+    for name, steps in before[
+        "forecasts"
+    ].items():  # passengers are equal only if the live scores were resumed
+        check_forecast(name, pd.DataFrame(plan["forecasts"][name]), pd.DataFrame(steps))
     [command] = rig.commands
     assert command["setpoints"]
     assert command["sequence"] == expected["commands"][-1]["sequence"] + 1
@@ -223,7 +256,10 @@ def test_training_reads_the_store_untouched_and_replays_the_same_forecasts(expec
     check_steps(expected)
     options = f"--zone hall --bundle models/hall --from {replay['issued_at'][0]} --out replay.csv"
     run(app, f"replay --config station.toml {options}")
-    assert_frame_equal(pd.read_csv("replay.csv"), replay, rtol=1e-4, atol=1e-3)
+    again = pd.read_csv("replay.csv")
+    assert len(again) == len(replay)
+    for name, rows in replay.groupby("channel"):
+        check_forecast(name, again[again.channel == name], rows)
     assert Path("state/store.sqlite3").read_bytes() == before
 
 

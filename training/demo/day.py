@@ -13,7 +13,7 @@ import numpy as np
 from edge_agent.config import Config, load_config
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.window import Window
-from edge_agent.messages import CommandMessage, PlanMessage, zone_topic
+from edge_agent.messages import CommandMessage, PlanMessage, place_topic
 from training.forecasting.fit import fit_bundle
 from training.simulation.broker import embedded_broker
 from training.simulation.hall import Hall, Reading
@@ -74,14 +74,14 @@ def _served_steps(
         config.station.step_seconds,
         ZoneInfo(config.station.timezone),
     )
-    print(f"What the controller receives on {zone_topic(name, ZONE, 'command')}, hourly:\n{HEADING}")
+    print(f"What the controller receives on {place_topic(name, ZONE, 'command')}, hourly:\n{HEADING}")
     with daemon_in_lockstep(config, start) as daemon:
         unreported = past
         for now in range(start, start + DAY_STEPS * step_s, step_s):
             daemon.report(ZONE, now, unreported)
             daemon.cycle(now)
-            plan = PlanMessage.model_validate_json(daemon.received[zone_topic(name, ZONE, "plan")])
-            command = CommandMessage.model_validate_json(daemon.received[zone_topic(name, ZONE, "command")])
+            plan = PlanMessage.model_validate_json(daemon.received[place_topic(name, ZONE, "plan")])
+            command = CommandMessage.model_validate_json(daemon.received[place_topic(name, ZONE, "command")])
             if now % SHOWN_EVERY_S == 0:
                 print(_row(datetime.fromtimestamp(now, timezone), unreported[-1], command), flush=True)
             unreported = [hall.step(command.setpoints or timer(hall))]

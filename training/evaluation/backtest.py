@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from edge_agent.control.settings import ControlSettings
 from edge_agent.core.arrays import Floats, Ints
-from edge_agent.core.calendar import DAY_S, Calendar
+from edge_agent.core.calendar import DAY_S
 from edge_agent.core.channels import AIR
 from edge_agent.core.errors import HistoryError
 from edge_agent.core.times import iso
@@ -21,8 +20,10 @@ from edge_agent.forecasting.models.bundle import Bundle, load_bundle
 from edge_agent.forecasting.models.manifest import Method
 from training.evaluation.replay import forecasts
 from training.forecasting.examples import ahead, usable_origins
-from training.forecasting.fit import fit_bundle
+from training.forecasting.fit import Building, fit_zone
 from training.forecasting.trained import Progress
+from training.history.system import SystemHistory
+from training.identification.identify import identify
 
 TRAINING_SHARE = 0.8
 MAX_TEST_STEPS = 30_000  # by default; about 100 days of 5-minute steps
@@ -38,9 +39,8 @@ class Backtest:
 
 
 def backtest(
-    history: Window,
-    calendar: Calendar,
-    settings: ControlSettings | None,
+    whole: SystemHistory,
+    zone: str,
     start: int | None,
     *,
     method: Method,
@@ -49,6 +49,7 @@ def backtest(
     progress: Progress,
 ) -> Backtest:
     """The test runs from `start`, or over the last fifth of the measured steps."""
+    history = whole.readings[zone]
     origins = usable_origins(history, ["temperature"])
     if start is None:
         first = max(int(len(origins) * TRAINING_SHARE), len(origins) - MAX_TEST_STEPS)
@@ -56,12 +57,14 @@ def backtest(
     elif not (history.times[origins] >= start).any():
         raise HistoryError(f"nothing was measured after {iso(start)} to test on; give an earlier --from")
     with tempfile.TemporaryDirectory() as folder:
-        earlier, out = history.between(history.start, start), Path(folder, "bundle")
-        fit_bundle(
+        earlier, out = whole.until(start), Path(folder, "bundle")
+        # Not the building model in service, which may have seen the test span.
+        model = identify(whole.system, earlier.record(), whole.station).model
+        fit_zone(
             earlier,
+            zone,
             out,
-            calendar,
-            settings,
+            Building(model, may_identify=False),
             method=method,
             seed=seed,
             effort=effort,
@@ -69,7 +72,10 @@ def backtest(
         )
         bundle = load_bundle(out)
     progress("Replaying the test span", 0.8)
-    return Backtest(bundle, history, start, scored_rows(forecasts(bundle, history, start, calendar), history))
+    history = whole.of_forecaster(zone, model)
+    return Backtest(
+        bundle, history, start, scored_rows(forecasts(bundle, history, start, whole.calendar), history)
+    )
 
 
 def scored_rows(issued: Iterable[Forecast], truth: Window) -> pd.DataFrame:

@@ -15,7 +15,6 @@ from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import P50
 from edge_agent.forecasting.models.bundle import Bundle
 from edge_agent.forecasting.raw_forecast import native_bands
-from training.evaluation.replay import as_served
 from training.forecasting.examples import ahead, usable_origins
 
 SAMPLES = 300
@@ -23,7 +22,6 @@ SAMPLES = 300
 
 def importance(bundle: Bundle, history: Window, start: int) -> pd.DataFrame:
     """A row for each input and a column for each air channel: the error's growth, in per cent."""
-    history = as_served(bundle, history)
     origins = usable_origins(history, ["temperature"])
     origins = origins[history.times[origins] >= start]
     origins = np.sort(np.random.default_rng(0).permutation(origins)[:SAMPLES])

@@ -1,16 +1,21 @@
-"""A history through the daemon's forecasting code. Only the model's inference is batched."""
+"""A history through the daemon's forecasting code. Only the model's inference is batched.
+
+The history is what the forecaster sees, as `SystemHistory.of_forecaster` gives it.
+"""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from edge_agent.building.estimator import with_loads
-from edge_agent.building.parameters import ZoneModel
+from edge_agent.building.parameters import BuildingModel
+from edge_agent.config import Config
+from edge_agent.control.system import System
 from edge_agent.core.calendar import Calendar
-from edge_agent.core.errors import HistoryError
+from edge_agent.core.errors import BundleError, HistoryError
 from edge_agent.core.times import iso
 from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
@@ -19,15 +24,21 @@ from edge_agent.forecasting.lookback import RECENT_STEPS, reach_steps
 from edge_agent.forecasting.models.bundle import Bundle
 from edge_agent.forecasting.passengers import flow
 from edge_agent.forecasting.raw_forecast import raw_forecasts
+from edge_agent.serving import latest, load_building_model, model_in
 from training.tabular.tables import write_table
 
 CHUNK = 240  # origins
 WRITTEN_TOGETHER = 500  # forecasts
 
 
-def as_served(bundle: Bundle, history: Window) -> Window:
-    """With the loads that the bundle's zone model derives, if it has one."""
-    return with_loads(ZoneModel.model_validate(bundle.zone_model), history) if bundle.zone_model else history
+def model_beside(bundle: Bundle, system: System, site: Config | None) -> BuildingModel | None:
+    """The building model whose loads the daemon would give this bundle."""
+    models = []
+    if site:
+        with suppress(BundleError):
+            models.append(load_building_model(site, system, site.building_model_path(system.name)))
+    in_bundle = model_in(bundle, system.name, system.zones[system.name].plant) if system.is_one_zone else None
+    return latest([*models, in_bundle])
 
 
 def forecasts(
@@ -42,7 +53,6 @@ def forecasts(
     calendar = calendar or (bundle.calendar if bundle else Calendar())
     if bundle:
         forecaster.check_fits(bundle, step_s, calendar)
-        history = as_served(bundle, history)
     live, reach_s = forecaster.resume(bundle, step_s, None), forecaster.window_steps(bundle, step_s) * step_s
     issued = history.times + step_s
     issued = issued[issued >= start]

@@ -6,15 +6,13 @@ from pathlib import Path
 
 from edge_agent.core.errors import BundleError
 from edge_agent.forecasting.models.bundle import load_bundle
-from edge_agent.forecasting.models.manifest import BOOSTER, MANIFEST, NETWORK, Manifest
+from edge_agent.forecasting.models.manifest import FILES, MANIFEST, Manifest
 from edge_agent.storage.bundles import promote, read_record
 
 
 def check_writable(out: Path) -> None:
     """Refuse, before any training, a path whose contents would be lost."""
-    if out.exists() and (
-        not out.is_dir() or {each.name for each in out.iterdir()} - {MANIFEST, NETWORK, BOOSTER}
-    ):
+    if out.exists() and (not out.is_dir() or {each.name for each in out.iterdir()} - set(FILES)):
         raise BundleError(f"{out} holds something other than a bundle; give --out a new folder")
     out.absolute().parent.mkdir(parents=True, exist_ok=True)
     if not os.access(out.absolute().parent, os.W_OK):

@@ -47,29 +47,25 @@ def fit(
     effort: Effort = 1.0,
 ) -> None:
     """Train a model bundle from a history."""
-    from training.forecasting.fit import fit_bundle
-    from training.history.load import load_history
+    from edge_agent.serving import model_in_bundle, model_in_service
+    from training.forecasting.fit import Building, fit_zone
+    from training.history.load_system import Request, load_zone
     from training.tabular.stamps import parse_moment
 
-    history = load_history(
-        histories,
-        timezone=timezone,
-        country=country,
-        config=config,
-        zone=zone,
-        columns=columns or (),
-        source=source,
-    )
-    window, calendar = history.window, history.calendar
+    history, zone, site = load_zone(Request(histories, config, timezone, country, columns, source), zone)
     if until:
-        window = window.between(window.start, parse_moment(until, calendar.timezone))
+        history = history.until(parse_moment(until, history.calendar.timezone))
+    building = (
+        Building(model_in_service(site, history.system), model_in_bundle(site, zone, out))
+        if site
+        else Building()
+    )
     with _naming(histories, config), _progress() as show:
-        result = fit_bundle(
-            window,
+        result = fit_zone(
+            history,
+            zone,
             out,
-            calendar,
-            history.settings,
-            made_for=history.label,
+            building,
             method=method.value,
             seed=seed,
             effort=effort,
@@ -93,27 +89,22 @@ def replay(
 ) -> None:
     """Run a history through the daemon's forecasting code, and write every forecast."""
     from edge_agent.forecasting.models.bundle import load_bundle
-    from training.evaluation.replay import write_replay
-    from training.history.load import load_history
+    from training.evaluation.replay import model_beside, write_replay
+    from training.history.load_system import Request, load_zone
     from training.tabular.stamps import parse_moment
 
     _check_output(out, histories)
     loaded = load_bundle(bundle)
-    history = load_history(
-        histories,
-        timezone=timezone or (None if config else loaded.manifest.timezone),
-        country=country or (None if config else loaded.manifest.country),
-        config=config,
-        zone=zone,
-        columns=columns or (),
-        source=source,
-        step_s=None
-        if config
-        else math.gcd(loaded.manifest.step_s, 300),  # a station's steps are 5 minutes by default
+    manifest, step_s = loaded.manifest, math.gcd(loaded.manifest.step_s, 300)  # a station's default step
+    if not config:
+        timezone, country = timezone or manifest.timezone, country or manifest.country
+    history, zone, site = load_zone(
+        Request(histories, config, timezone, country, columns, source), zone, step_s
     )
     with _naming(histories, config):
         first = parse_moment(start, history.calendar.timezone)
-        rows = write_replay(loaded, history.window, first, history.calendar, out)
+        window = history.of_forecaster(zone, model_beside(loaded, history.system, site))
+        rows = write_replay(loaded, window, first, history.calendar, out)
     print(f"Wrote {rows:,} forecast rows to {out}")
 
 
@@ -138,7 +129,7 @@ def backtest(
     """Train on the start of a history, forecast the rest, and write a report."""
     from training.evaluation.backtest import backtest as run_backtest
     from training.evaluation.backtest_report import write_backtest
-    from training.history.load import load_history
+    from training.history.load_system import Request, load_zone
     from training.tabular.stamps import parse_moment
 
     _check_output(out, histories)
@@ -146,21 +137,12 @@ def backtest(
         raise UserError(
             f"{out}: the report is HTML, and its JSON goes beside it; give --out a name such as report.html"
         )
-    history = load_history(
-        histories,
-        timezone=timezone,
-        country=country,
-        config=config,
-        zone=zone,
-        columns=columns or (),
-        source=source,
-    )
+    history, zone, _ = load_zone(Request(histories, config, timezone, country, columns, source), zone)
     first = parse_moment(start, history.calendar.timezone) if start else None
     with _naming(histories, config), _progress() as show:
         result = run_backtest(
-            history.window,
-            history.calendar,
-            history.settings,
+            history,
+            zone,
             first,
             method=method.value,
             seed=seed,

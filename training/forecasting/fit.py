@@ -1,4 +1,8 @@
-"""From a history to a bundle."""
+"""From a history to a bundle.
+
+The cascade also forecasts the loads that a building model finds in the readings. A zone that shares nothing
+has that model identified here, and its bundle holds it. Any other zone reads the loads of its system's.
+"""
 
 import csv
 import hashlib
@@ -11,22 +15,24 @@ from typing import Any
 import holidays
 import numpy as np
 
-from edge_agent.building.estimator import LOADS, with_loads
+from edge_agent.building.estimator import LOADS
+from edge_agent.building.parameters import BuildingModel
 from edge_agent.control.settings import ControlSettings
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.channels import AIR, CHANNELS, OUTDOOR
 from edge_agent.core.errors import HistoryError
 from edge_agent.core.times import iso
 from edge_agent.core.window import Window
-from edge_agent.forecasting.models.manifest import BOOSTER, MANIFEST, NETWORK, Manifest, Method
+from edge_agent.forecasting.models.manifest import BOOSTER, MANIFEST, MAX_SERIES, NETWORK, Manifest, Method
 from training.forecasting.bundle_writer import check_writable, write_bundle
 from training.forecasting.cascade_training import train_cascade
 from training.forecasting.examples import usable_origins
 from training.forecasting.published_training import train_published
 from training.forecasting.trained import Progress, Trained
 from training.forecasting.validation import Validation, validate
-from training.history.stuck import without_stuck
+from training.history.system import UNNAMED_ZONE, SystemHistory
 from training.identification.identify import identify
+from training.identification.model_writer import model_files
 
 MIN_STEPS = (24, 100)  # a day's steps are needed, but within these bounds
 
@@ -36,7 +42,7 @@ class FitResult:
     manifest: Manifest
     validation: Mapping[str, Validation]
     held_out_from: int
-    zone_summary: str
+    building_summary: str
     stuck: list[str]  # a note for each channel
 
     @property
@@ -58,7 +64,16 @@ class FitResult:
             )
         if country := self.manifest.country:
             lines.append(f"Working days and holidays are those of {country}; --country changes them.")
-        return "\n".join([*lines, *(f"{note}." for note in self.stuck), self.zone_summary])
+        return "\n".join([*lines, *(f"{note}." for note in self.stuck), self.building_summary])
+
+
+@dataclass(frozen=True)
+class Building:
+    """The building models that exist before a fit."""
+
+    in_service: BuildingModel | None = None  # gives the loads
+    in_bundle: BuildingModel | None = None  # that of the bundle to be replaced, which the new one keeps
+    may_identify: bool = True  # a zone that shares nothing then gets a new one in place of both
 
 
 def fit_bundle(
@@ -66,8 +81,20 @@ def fit_bundle(
     out: Path,
     calendar: Calendar,
     settings: ControlSettings | None = None,
+    **options: Any,
+) -> FitResult:
+    """`fit_zone`, for a zone that shares nothing and that no config names."""
+    return fit_zone(
+        SystemHistory.of_zone(history, calendar, settings), UNNAMED_ZONE, out, Building(), **options
+    )
+
+
+def fit_zone(
+    whole: SystemHistory,
+    zone: str,
+    out: Path,
+    building: Building,
     *,
-    made_for: str | None = None,
     method: Method = "cascade",
     seed: int = 0,
     effort: float = 1.0,
@@ -75,39 +102,59 @@ def fit_bundle(
 ) -> FitResult:
     """Train, validate and write a bundle. `effort` scales the length of training."""
     check_writable(out)
-    progress = progress or (lambda stage, done: None)
-    history, stuck = without_stuck(history)
+    progress, calendar = progress or (lambda stage, done: None), whole.calendar
+    whole, stuck = whole.without_stuck()
     try:
-        names = _learnable(history, AIR)
+        names = _learnable(whole.readings[zone], AIR)
     except HistoryError as error:
         raise HistoryError("; ".join([*stuck, str(error)])) from None
-    zone = identify(history, settings or ControlSettings(), calendar)
+    building, building_summary = _identified(whole, building)
+    history = whole.of_forecaster(zone, building.in_service if method == "cascade" else None)
     if method == "cascade":
         calendar = Calendar(calendar.timezone, calendar.country or _country_of(calendar.timezone))
-        if zone.model:
-            history = with_loads(zone.model, history)
+        if building.in_service:
             names = _learnable(history, (*AIR, *LOADS, *OUTDOOR))
         extra = [name for name in _learnable(history, tuple(CHANNELS)) if name not in names]
-        trained = train_cascade(history, names, extra, calendar, seed, effort, progress)
+        trained = train_cascade(history, names, extra[:MAX_SERIES], calendar, seed, effort, progress)
     else:
         trained = train_published(history, names, method, seed, effort, progress)
     validation = validate(trained, history)
     files = {NETWORK: trained.network} | ({BOOSTER: trained.booster.encode()} if trained.booster else {})
+    files |= model_files(building.in_bundle) if building.in_bundle else {}
     facts = {
-        "format": 2 if made_for else 1,
-        "made_for": made_for,
+        "format": 2 if whole.station or building.in_bundle else 1,
+        "made_for": whole.station and f"{whole.station}/{zone}",
         "method": method,
         "seed": seed,
-        "zone_model": zone.model.model_dump(mode="json") if zone.model else None,
         "scores": {name: score.leads for name, score in validation.items()},
         "hashes": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
     }
     manifest = _manifest(trained, history, calendar, facts)
     files[MANIFEST] = manifest.model_dump_json(indent=1, exclude=manifest.absent_fields).encode()
     write_bundle(out, files)
-    return FitResult(
-        manifest, validation, history.start + int(trained.held_out[0]) * history.step_s, zone.summary, stuck
-    )
+    held_out_from = history.start + int(trained.held_out[0]) * history.step_s
+    return FitResult(manifest, validation, held_out_from, building_summary, stuck)
+
+
+def _identified(whole: SystemHistory, building: Building) -> tuple[Building, str]:
+    """The models to go on with, and what to tell the user of them."""
+    if not (whole.system.is_one_zone and building.may_identify):
+        if building.in_service:
+            return building, f"The loads are those of building model {building.in_service.version}."
+        return (
+            building,
+            "There is no building model, so no loads are forecast; run `edge-train identify` first.",
+        )
+    found = identify(whole.system, whole.record(), whole.station)
+    if found.model:
+        return Building(found.model, found.model), found.summary
+    if building.in_service:
+        cause = found.summary.partition(": ")[2]
+        return (
+            building,
+            f"Building model {building.in_service.version} stays, as no new one was found: {cause}",
+        )
+    return building, found.summary
 
 
 def _country_of(timezone: str) -> str | None:

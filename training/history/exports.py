@@ -40,17 +40,25 @@ LAYOUT_ROLES = ("time", "date", "zone", "series", "value", "unit")
 
 
 def read_exports(
-    paths: Sequence[Path], timezone: str | None, place: Place, columns: Sequence[str], account: Account
+    paths: Sequence[Path],
+    timezone: str | None,
+    place: Place,
+    columns: Sequence[str],
+    account: Account,
+    tables: Sequence[Table] = (),
 ) -> tuple[list[Block], dict[str, float]]:
-    """The readings, and the channels to which `--column` gave a number in place of a name."""
+    """The readings, and the channels to which `--column` gave a number in place of a name.
+
+    `tables` are the files, if they have been parsed already.
+    """
     check_roles(columns, (*SERIES, "setpoint", *LAYOUT_ROLES))
-    columns = [each for column in columns for each in _with_both_setpoints(column)]
+    columns = [each for column in columns for each in with_both_setpoints(column)]
     unmet = [choice for choice in parse_choices(columns) if choice.text and choice.role not in FILE_ROLES]
     blocks: list[Block] = []
     other_zones: list[OtherZoneError] = []
     offered: dict[str, str] = {}  # the names of each table's points
     used = set()
-    for table in _tables(paths, columns, place):
+    for table in tables or read_files(paths, columns, place):
         try:
             points = find_points(_with_stamps(keep_zone(table, place), account))
         except OtherZoneError as error:
@@ -67,7 +75,7 @@ def read_exports(
         raise other_zones[0]
     constants, names = {}, ", ".join(dict.fromkeys(offered.values()))[:2_000]
     for choice in unmet:
-        if (value := _constant(choice)) is None:
+        if (value := constant_of(choice)) is None:
             raise HistoryError(f"{paths[-1]}: --column {choice.role}={choice.text} names none of {names}")
         constants[choice.role] = value
         account.read.append(f"{choice.role}: {value:g} throughout")
@@ -85,14 +93,14 @@ def read_exports(
     return _without_outranked(blocks, account), constants
 
 
-def _with_both_setpoints(column: str) -> list[str]:
+def with_both_setpoints(column: str) -> list[str]:
     role, _, name = column.partition("=")
     if role.strip().lower() != "setpoint":
         return [column]
     return [f"heating_setpoint={name}", f"cooling_setpoint={name}"]
 
 
-def _tables(paths: Sequence[Path], columns: Sequence[str], place: Place) -> Iterator[Table]:
+def read_files(paths: Sequence[Path], columns: Sequence[str], place: Place) -> Iterator[Table]:
     if sum(path.stat().st_size for path in paths if path.is_file()) > MAX_BYTES:
         raise HistoryError(
             f"{paths[-1]}: over the limit of {MAX_BYTES >> 20} MB in all; export a shorter period"
@@ -115,7 +123,7 @@ def _is_met(choice: Choice, points: Points) -> bool:
     return bool(points.chosen(choice) if choice.role in SERIES else choice.among(points.table.names))
 
 
-def _constant(choice: Choice) -> float | None:
+def constant_of(choice: Choice) -> float | None:
     """The value of a choice such as heating_setpoint=12, in the channel's unit."""
     number, _, unit_text = choice.text.partition(":")
     channel = CHANNELS.get(choice.role)

@@ -28,6 +28,10 @@ SETTING_HOLD_S = 7 * DAY_S
 ADDED_UNITS = ("entries", "people", "kW")
 
 
+class NoValueError(HistoryError):
+    """Every cell is empty or was dropped."""
+
+
 def to_grid(blocks: list[Block], step_s: int, account: Account) -> Window:
     blocks = [_placed(block, step_s) for block in blocks]
     firsts = [
@@ -38,7 +42,7 @@ def to_grid(blocks: list[Block], step_s: int, account: Account) -> Window:
     ]
     if not firsts:
         causes = account.causes("temperature") or "the cells are empty"
-        raise HistoryError(f"{blocks[0].origin}: no value is usable ({causes}); check the columns and units")
+        raise NoValueError(f"{blocks[0].origin}: no value is usable ({causes}); check the columns and units")
     start = min(firsts) // step_s * step_s
     steps = (max(int(block.times[-1]) for block in blocks) - start) // step_s + 1
     if steps > MAX_STEPS:

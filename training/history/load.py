@@ -31,7 +31,6 @@ class History:
     calendar: Calendar
     settings: ControlSettings | None
     account: Account
-    label: str | None = None  # "station/zone", where a config names them
 
     @property
     def notes(self) -> list[str]:
@@ -56,14 +55,13 @@ def load_history(
     """
     account, place = Account(), Place(zone, insisted=zone is not None)
     site = load_config(config) if config else None
-    settings = label = None
+    settings = None
     if site:
         place.zone, place.station = zone_of(site, zone, config), site.station.name
         settings, step_s = site.zones[place.zone], step_s or site.station.step_seconds
-        label = site.label(place.zone)
     stamps_zone = check_timezone(timezone) if timezone else site.station.timezone if site else None
     # With a config, --timezone speaks only of the file: the model must keep the station's own hours.
-    calendar = _calendar(site, stamps_zone, country)
+    calendar = site_calendar(site, stamps_zone, country)
     constants: dict[str, float] = {}
     if paths:
         blocks, constants = read_exports(paths, stamps_zone, place, columns or (), account)
@@ -71,19 +69,20 @@ def load_history(
         blocks = [read_stored(site, place.zone, source, account)]
     else:
         raise HistoryError("name a history file, or give --config to read what the agent has stored")
-    window = with_plant_state(_tabled(blocks, step_s, account, stored=not paths), constants)
+    blocks = sorted_out(blocks, account, stored=not paths)
+    window = gridded(blocks, choose_step(blocks, step_s), account)
+    check_temperature(window, blocks, account)
+    window = with_plant_state(window, constants)
     for warning in account.warnings:
         print(f"warning: {warning}", file=sys.stderr)
-    return History(window, calendar, settings, account, label)
+    return History(window, calendar, settings, account)
 
 
-def load_stored(site: Config, zone: str, source: Source | None) -> History:
-    """A zone's stored history, for a config that is already loaded."""
+def load_stored_zone(site: Config, zone: str, source: Source | None) -> Window:
+    """A zone's own stored readings, for a config that is already loaded."""
     account = Account()
-    window = _tabled(
-        [read_stored(site, zone, source, account)], site.station.step_seconds, account, stored=True
-    )
-    return History(window, _calendar(site, None, None), site.zones[zone], account, site.label(zone))
+    blocks = sorted_out([read_stored(site, zone, source, account)], account, stored=True)
+    return gridded(blocks, choose_step(blocks, site.station.step_seconds), account)
 
 
 def zone_of(site: Config, zone: str | None, path: Path | None) -> str:
@@ -95,19 +94,25 @@ def zone_of(site: Config, zone: str | None, path: Path | None) -> str:
     return zone
 
 
-def _calendar(site: Config | None, timezone: str | None, country: str | None) -> Calendar:
+def site_calendar(site: Config | None, timezone: str | None, country: str | None) -> Calendar:
     country = country or (site.station.country if site else None)
     if country:
         country_calendar(country)
     return Calendar(site.station.timezone if site else timezone or "UTC", country and country.upper())
 
 
-def _tabled(blocks: list[Block], step_s: int | None, account: Account, *, stored: bool) -> Window:
+def sorted_out(blocks: list[Block], account: Account, *, stored: bool) -> list[Block]:
+    """Without stray stamps, and with each point that has an interval of its own in a block of its own."""
     blocks = without_strays(blocks, account, stored=stored)
     # The agent's own steps keep their gaps, so that a replay sees what the daemon saw.
-    blocks = [part for block in blocks for part in by_interval(block, ["passengers"] if stored else SERIES)]
-    step_s = choose_step(blocks, step_s)
-    window = to_grid([cleaned(block, step_s, account) for block in blocks], step_s, account)
+    return [part for block in blocks for part in by_interval(block, ["passengers"] if stored else SERIES)]
+
+
+def gridded(blocks: list[Block], step_s: int, account: Account) -> Window:
+    return to_grid([cleaned(block, step_s, account) for block in blocks], step_s, account)
+
+
+def check_temperature(window: Window, blocks: list[Block], account: Account) -> None:
     if not window.has("temperature"):
         dropped = account.causes("temperature")
         why = f"every temperature was dropped ({dropped})" if dropped else "no temperature was found"
@@ -115,4 +120,3 @@ def _tabled(blocks: list[Block], step_s: int | None, account: Account, *, stored
         raise HistoryError(
             f"{blocks[0].origin}: {why}, and a history needs one; say --column temperature=NAME"
         )
-    return window

@@ -11,13 +11,15 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from edge_agent.core.arrays import Floats
 from edge_agent.core.calendar import DAY_S
-from edge_agent.core.channels import AIR, OUTDOOR, READ_BACK
+from edge_agent.core.channels import AIR, OUTDOOR, READ_BACK, RESETS
 from edge_agent.core.window import Window
 from edge_agent.sensing.quality import MAX_FLAT_S
 from training.identification.fitting import block_means
 
 MAX_FLAT_READINGS = 24  # where steps are long, a day has too few readings to tell
 ROUNDING = 1e-5  # the means of equal readings may differ by this
+# Set-points, the flows of a constant-volume fan, and a boiler in summer may rightly stay put.
+MAY_REST = (*READ_BACK, *RESETS, "supply_air", "outdoor_air", "supply_temperature", "fuel_kw", "is_open")
 MIN_CO2_RANGE_PPM = 10  # of a day's hourly means; a dead sensor may still send noise
 
 
@@ -41,8 +43,8 @@ def is_flat(values: Floats) -> bool:
 
 
 def _stuck(name: str, values: Floats, step_s: int) -> NDArray[np.bool_]:
-    # Set-points may rightly stay put. Every bundle needs a temperature, so that must be flat for a day.
-    if name not in (*READ_BACK, "temperature") and is_flat(values):
+    # Every bundle needs a temperature, so that must be flat for a day.
+    if name not in (*MAY_REST, "temperature") and is_flat(values):
         return np.ones(values.size, bool)
     if name not in (*AIR, *OUTDOOR):
         return np.zeros(values.size, bool)  # counts and meters rest for as long as the zone is closed

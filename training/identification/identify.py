@@ -1,115 +1,128 @@
-"""Identifies the zone's physical model from its history, or says why the history cannot tell."""
+"""Identifies a system's building model from its history, or says why the history cannot tell.
 
-import contextlib
+The model is fitted to predict the air and the meters hours ahead. Every fifth day is left out of a first
+fit, and the model is judged on those days. The final fit then uses all of them.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.building.estimator import Estimator, Inputs
-from edge_agent.building.parameters import DUSTS, SHORTEST_STEP_S, ZoneModel
-from edge_agent.control.schedule import Timetable
-from edge_agent.control.settings import ControlSettings
-from edge_agent.core.calendar import DAY_S, Calendar
-from edge_agent.core.channels import READ_BACK
-from edge_agent.core.window import Window
-from training.history.stuck import without_stuck
-from training.identification.air import USUAL_AIR, fit_co2, fit_dust, rated_air, with_entries
-from training.identification.fitting import NotIdentifiable, block_means, rms
-from training.identification.heat import first_model, fit_heat
+from edge_agent.building.parameters import BuildingModel, Validation
+from edge_agent.building.record import Record
+from edge_agent.control.system import System
+from edge_agent.core.calendar import DAY_S
+from training.identification import data_checks
+from training.identification.air_quality import with_air_quality
+from training.identification.fitting import (
+    Estimate,
+    NotIdentifiable,
+)
+from training.identification.model_fit import ModelFit
+from training.identification.priors import outline
 
-NEEDED = ("temperature", "outdoor_temperature", *READ_BACK)
-MIN_DAYS = 7
-MIN_CO2_DAYS = 3  # with fewer, the CO2 balance would be little more than its starting values
-MAX_STEPS = 20_000  # ten weeks at five minutes; older data describes another season
-MIN_SWING_K = 0.3
-MAX_MASS_DOUBT = 0.35
-MIN_EXPLAINED = 0.5
-EMPTY_AFTER_S = 3600
-STEP_TEST = "run the step test in docs/planning.md"
+UNSEEN_EVERY_DAYS = 5
+MAX_ERROR_K, MAX_POWER_ERROR = 0.6, 0.6
+MAX_MASS_ERROR, MAX_AIRFLOW_ERROR = 0.2, 0.25  # standard errors, as shares
 
 
 @dataclass(frozen=True)
 class Identification:
-    model: ZoneModel | None
+    model: BuildingModel | None
     summary: str
 
 
-def identify(history: Window, settings: ControlSettings, calendar: Calendar) -> Identification:
+def identify(system: System, history: Record, station: str | None = None) -> Identification:
     try:
-        inputs = Inputs(_usable(without_stuck(history)[0]))
-        model = _fitted(inputs, settings, calendar)
-        return Identification(model, _summary(model, inputs))
+        record = data_checks.usable(system, history)
+        data_checks.check_clocks(system, record)
+        model = _fitted(system, record, station)
     except NotIdentifiable as cause:
-        return Identification(None, f"No zone model, so the rule will plan: {cause}.")
+        return Identification(None, f"No building model, so the rule will plan: {cause}.")
+    days = data_checks.complete_steps(system, record).sum() * record.step_h / 24
+    return Identification(model, summary(model, days))
 
 
-def _usable(history: Window) -> Window:
-    """The latest stretch in which the plant was read back."""
-    if missing := [name for name in NEEDED if not history.has(name)]:
-        raise NotIdentifiable(f"the history lacks {', '.join(missing)}")
-    if not SHORTEST_STEP_S <= history.step_s <= 3600:
-        raise NotIdentifiable("its steps must be from a minute to an hour long")
-    complete = history.times[np.isfinite(sum(history[name] for name in NEEDED))]
-    if complete.size * history.step_s < 0.9 * MIN_DAYS * DAY_S:
-        raise NotIdentifiable(f"it needs {MIN_DAYS} days with {', '.join(NEEDED)} together")
-    recent = history.between(int(complete[0]), int(complete[-1]) + history.step_s).tail(MAX_STEPS)
-    if np.nanstd(recent["temperature"]) < MIN_SWING_K:
-        raise NotIdentifiable(f"the temperature hardly varied; {STEP_TEST}")
-    if np.isfinite(recent["co2"]).sum() * recent.step_s < MIN_CO2_DAYS * DAY_S:
-        return recent.with_series({"co2": np.full(recent.steps, np.nan)})
-    return recent
+def _fitted(system: System, record: Record, station: str | None) -> BuildingModel:
+    shape, priors = outline(system, record, station)
+    fit = ModelFit(shape, priors, record)
+    days = np.unique(fit.record.grid.times[fit.complete] // DAY_S)
+    unseen = np.isin(fit.record.grid.times // DAY_S, days[UNSEEN_EVERY_DAYS - 2 :: UNSEEN_EVERY_DAYS])
+    first = fit.estimate(
+        ~unseen, {("zones", name, "sensor_offset_k"): _offset_guess(record, name) for name in shape.zones}, 2
+    )
+    validation = fit.validate(first.values, unseen)
+    _check(system, fit.model(first.values), first, validation)
+    found = fit.estimate(fit.complete, first.values, 1)
+    model = fit.model(found.values)
+    vague = any(
+        found.standard_errors["zones", name, "mass_kw_per_k"] > MAX_MASS_ERROR * zone.mass_kw_per_k
+        for name, zone in model.zones.items()
+    )
+    model = with_air_quality(model, record).model_copy(
+        update={"validation": validation, "wants_probes": vague}
+    )
+    return BuildingModel.model_validate(model.model_dump())
 
 
-def _fitted(inputs: Inputs, settings: ControlSettings, calendar: Calendar) -> ZoneModel:
-    window, plant = inputs.window, settings.plant
-    model = first_model(rated_air(plant) or USUAL_AIR, inputs, plant)
-    if window.has("co2"):
-        empty = ~Timetable(settings, calendar).is_open(
-            window.times - EMPTY_AFTER_S, EMPTY_AFTER_S + window.step_s
-        )
-        model = fit_co2(model, inputs, plant, empty)
-    elif not rated_air(plant):
-        raise NotIdentifiable("with no working CO2 sensor it needs plant.airflow_m3s and plant.volume_m3")
-    model, found = fit_heat(model, inputs, plant)
-    if found.errors["mass_kw_per_k"] > MAX_MASS_DOUBT * model.heat.mass_kw_per_k:
-        raise NotIdentifiable(f"the history does not show how the building stores heat; {STEP_TEST}")
-    if (share := _explained(Estimator(model, inputs))) < MIN_EXPLAINED:
+def _offset_guess(record: Record, zone: str) -> float:
+    """The most common gap between the air and a set-point, if one stands out. The fit starts there."""
+    window = record.places[zone]
+    gaps = np.concatenate(
+        [window["temperature"] - window[name] for name in ("heating_setpoint", "cooling_setpoint")]
+    )
+    counts, edges = np.histogram(gaps[np.isfinite(gaps)], np.arange(-4.05, 4.1, 0.1))
+    near = np.convolve(counts, np.ones(5), "same")
+    return (
+        float(edges[near.argmax()] + 0.05)
+        if near.max() > 0.12 * np.isfinite(window["temperature"]).sum()
+        else 0.0
+    )
+
+
+def _check(system: System, model: BuildingModel, found: Estimate, validation: Validation) -> None:
+    for name, zone in model.zones.items():
+        airflow_error = found.standard_errors.get(("zones", name, "supply_changes"), 0)
+        if airflow_error > MAX_AIRFLOW_ERROR * zone.supply_changes:
+            raise NotIdentifiable(
+                f"the history does not show how much air the fan brings to {name}; "
+                "set plant.airflow_m3s and volume_m3"
+            )
+        error, persistence = validation.temperature_k[name], validation.persistence_k[name]
+        if error > max(MAX_ERROR_K, persistence):
+            raise NotIdentifiable(
+                f"on unseen days it misses the temperature of {name} by {error:.1f} K two hours ahead, "
+                f"where the last reading misses by {persistence:.1f} K; "
+                "check that the read-back belongs to this zone"
+            )
+    if (share := validation.power_share) and share > MAX_POWER_ERROR:
+        alone = "" if system.meter.other_loads else ", that it carries no other load,"
         raise NotIdentifiable(
-            f"the heat balance explains only {max(share, 0):.0%} of the heat flows; "
-            "check that the meter and the read-back belong to this zone"
+            f"on unseen days it misses the plant's power by {share:.0%}; check that the meter belongs to "
+            f"this plant{alone} and that the heat source is the one described"
         )
-    dust = {}
-    for name in DUSTS:
-        with contextlib.suppress(NotIdentifiable):  # the planner does without it
-            dust[name] = fit_dust(model, inputs, name)
-    return model.model_copy(update={"dust": dust, "co2": with_entries(model)})
 
 
-def _explained(balances: Estimator) -> float:
-    """The share of the variance of the hourly heat flows that the model accounts for."""
-    steps = 3600 // balances.inputs.window.step_s
-    unexplained = block_means(balances.heat_residual, steps)
-    metered = balances.model.plant.metered
-    flows = block_means(balances.plant_heat if metered else balances.mass_heat, steps)[
-        np.isfinite(unexplained)
-    ]
-    return 1 - rms(unexplained) ** 2 / max(float(flows.var()), 1e-9) if flows.size else 0.0
-
-
-def _summary(model: ZoneModel, inputs: Inputs) -> str:
-    balances, heat, steps = Estimator(model, inputs), model.heat, 3600 // inputs.window.step_s
+def summary(model: BuildingModel, days: float) -> str:
+    validation = model.validation
+    assert validation
+    power = "there is no meter, so the plant's efficiency is taken from the config"
+    if validation.power_share is not None:
+        power = f"error {validation.power_share:.0%} of the plant's mean"
     lines = [
-        f"Zone model from {inputs.window.steps * inputs.step_h / 24:.0f} days"
-        + ("." if model.plant.metered else ", with no meter: plant efficiency is taken from the config."),
-        f"  heat: explains {_explained(balances):.0%} of the hourly flows, "
-        f"error {rms(block_means(balances.heat_residual, steps)):.1f} kW; mass of "
-        f"{heat.mass_kw_per_k * heat.mass_lag_h:.0f} kWh/K with a lag of {heat.mass_lag_h:.0f} h",
-        f"  air: {model.air.changes:.1f} changes an hour at full fan, {model.air.leakage:.2f} by leaks",
+        f"Building model {model.version} from {days:.0f} days of complete readings, "
+        f"judged on {validation.days:.0f} unseen days.",
+        f"  power: {power}",
     ]
-    if model.co2:
-        lines.append(f"  co2: level known to {model.co2.level_error_ppm:.0f} ppm")
-    if model.moisture:
-        error = rms(block_means(balances.water_residual(model.moisture), steps))
-        lines.append(f"  water: error {error:.2f} g/kg an hour")
-    lines += [f"  {name}: error {dust.error:.0%} a step ahead" for name, dust in model.dust.items()]
+    for name, zone in model.zones.items():
+        lines += [
+            f"  {name}: error {validation.temperature_k[name]:.2f} K two hours ahead "
+            f"(the last reading: {validation.persistence_k[name]:.2f} K); "
+            f"the sensor reads {zone.sensor_offset_k:+.1f} K",
+            f"    mass of {zone.mass_kw_per_k * zone.mass_lag_h:.0f} kWh/K with a lag of "
+            f"{zone.mass_lag_h:.0f} h; heat lags by {zone.heating_lag_h:.1f} h",
+            f"    {zone.supply_changes:.1f} air changes an hour at full fan, {zone.leakage:.2f} by leaks",
+        ]
+    if model.wants_probes:
+        lines.append("  The history shows little of how heat is stored, so active zones will be probed.")
     return "\n".join(lines)

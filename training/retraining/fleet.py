@@ -2,7 +2,7 @@
 
 import multiprocessing
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
@@ -10,8 +10,8 @@ from pathlib import Path
 
 from edge_agent.config import load_config
 from edge_agent.core.errors import ConfigError, UserError
-from training.retraining.round import Round, Runner, Status, Target, retrain
-from training.retraining.trial import Job, Trial, run_trial
+from training.retraining.building_round import retrain_building
+from training.retraining.round import Given, Made, Round, Runner, Status, SystemTarget, Target, retrain
 
 WORKER_BYTES = 3 << 30  # what one fit may need
 CLUSTER_TIMEOUT_S = 30
@@ -46,21 +46,37 @@ def find_targets(configs: Sequence[Path], zones: Sequence[str]) -> tuple[list[Ta
     return [target for target in targets if id(target) not in shared], failures
 
 
+def systems_of(targets: Sequence[Target]) -> list[SystemTarget]:
+    """Those of these zones, each once."""
+    systems = {(id(each.site), each.site.system_of(each.zone).name): each for each in targets}
+    return [SystemTarget(each.site, each.site.system_of(each.zone)) for each in systems.values()]
+
+
 def retrain_all(
-    targets: Sequence[Target], round: Round, scheduler: str | None, workers: int | None
+    systems: Sequence[SystemTarget],
+    zones: Sequence[Target],
+    round: Round,
+    scheduler: str | None,
+    workers: int | None,
 ) -> Iterator[Result]:
-    """Each zone's result as it comes. Histories are read and bundles switched here, wherever they train."""
+    """Each result as it comes. Histories are read and links switched here, wherever the training runs.
+
+    Building models go first, so that the bundles learn the loads that they will be served.
+    """
     with _cluster(scheduler) if scheduler else _this_machine() as (run, slots):
         threads = ThreadPoolExecutor(workers or slots)
         try:
-            rounds = [threads.submit(_alone, target, round, run) for target in targets]
-            yield from (done.result() for done in as_completed(rounds))
+            for targets in (systems, zones):
+                rounds = [threads.submit(_alone, target, round, run) for target in targets]
+                yield from (done.result() for done in as_completed(rounds))
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
 
-def _alone(target: Target, round: Round, run: Runner) -> Result:
+def _alone(target: Target | SystemTarget, round: Round, run: Runner) -> Result:
     try:
+        if isinstance(target, SystemTarget):
+            return target.label, *retrain_building(target, round, run)
         return target.label, *retrain(target, round, run)
     except UserError as error:
         return target.label, Status.FAILED, str(error)
@@ -72,10 +88,10 @@ def _alone(target: Target, round: Round, run: Runner) -> Result:
 
 @contextmanager
 def _this_machine() -> Iterator[tuple[Runner, int]]:
-    def run(job: Job) -> Trial:
+    def run(work: Callable[[Given], Made], job: Given) -> Made:
         # A pool each: a killed process breaks its whole pool, and a fresh one starts with no memory held.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            return process.submit(run_trial, job).result()
+            return process.submit(work, job).result()
 
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     yield run, max(1, min(len(os.sched_getaffinity(0)), memory // WORKER_BYTES))
@@ -92,9 +108,9 @@ def _cluster(address: str) -> Iterator[tuple[Runner, int]]:
             f"no Dask scheduler answers at {address}; check the address, which looks like tcp://HOST:8786"
         ) from None
 
-    def run(job: Job) -> Trial:
-        trial: Trial = client.submit(run_trial, job, pure=False).result()
-        return trial
+    def run(work: Callable[[Given], Made], job: Given) -> Made:
+        made: Made = client.submit(work, job, pure=False).result()
+        return made
 
     with client:
         try:

@@ -1,7 +1,5 @@
 """Whether a newly trained bundle should replace the serving one."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
@@ -10,6 +8,7 @@ from edge_agent.core.channels import AIR
 from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import QUANTILES
 from training.history.stuck import is_flat
+from training.identification.comparison import Verdict
 
 TRIAL_SHARE = 0.2
 LONGEST_TRIAL_STEPS = 2_016  # a week of five-minute steps
@@ -17,12 +16,6 @@ MIN_GAIN = 0.01  # of the mean loss: less is noise, and not worth a change of mo
 MAX_LOSS = 0.10  # on any one channel
 MIN_SHARE = 0.25  # of the best-covered channel's forecasts: a sensor added yesterday decides nothing
 LEVELS = np.array([0.1, 0.5, 0.9])
-
-
-@dataclass(frozen=True)
-class Verdict:
-    wins: bool
-    why: str
 
 
 def least_trial_steps(step_s: int) -> int:

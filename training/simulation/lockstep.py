@@ -19,7 +19,7 @@ from edge_agent.daemon.cycles import MAX_DELAY_S
 from edge_agent.daemon.places import places_of
 from edge_agent.daemon.service import Daemon
 from edge_agent.links.mqtt import Connection
-from edge_agent.messages import status_topic, zone_topic
+from edge_agent.messages import place_topic, status_topic
 from edge_agent.storage.database import Database
 from edge_agent.storage.store import Store
 from training.simulation.rig import POLL_S, HandClock
@@ -61,8 +61,8 @@ class Lockstep:
         """Let the clock pass a boundary, and wait for all that its cycles publish."""
         self.clock.advance_to(boundary + MAX_DELAY_S)
         name, issued = self._config.station.name, f'"issued_at":"{iso(boundary)}"'.encode()
-        # A zone's plan follows its command, and the status ends the round.
-        topics = [status_topic(name), *(zone_topic(name, zone, "plan") for zone in self._config.zones)]
+        # A place's plan follows its command, and the status ends the round.
+        topics = [status_topic(name), *(place_topic(name, zone, "plan") for zone in self._config.zones)]
         self.wait(lambda: all(issued in self.received.get(topic, b"") for topic in topics), "run a cycle")
 
     def wait(self, done: Callable[[], bool], what: str) -> None:

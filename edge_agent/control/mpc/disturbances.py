@@ -1,168 +1,263 @@
-"""What the planner expects in each stage ahead: weather, loads, and the margins they call for."""
+"""What the planner expects in each stage ahead: weather, crowds, loads, and the margins that they call for.
 
+Each series comes from the best source that it has: an outlook that was pushed or fetched, the two-hour
+forecast, or the last week's daily profile.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.building.estimator import Estimator
-from edge_agent.building.parameters import Co2
+from edge_agent.building import equations
+from edge_agent.building.estimator import Estimates, counted_crowd
+from edge_agent.building.parameters import BuildingModel, Crowd, TracerName
 from edge_agent.building.psychrometrics import humidity_ratio
+from edge_agent.building.record import Record
+from edge_agent.building.simulator import Stage, ZoneLoads
 from edge_agent.control.mpc.horizon import Horizon
 from edge_agent.control.mpc.profiles import Profiles
-from edge_agent.control.settings import ControlSettings
+from edge_agent.control.setpoint import ZoneContext
 from edge_agent.core.arrays import Floats
-from edge_agent.core.calendar import Calendar
+from edge_agent.core.calendar import DAY_S, Calendar
+from edge_agent.core.channels import WEATHER
+from edge_agent.core.outlook import Outlook
 from edge_agent.core.smoothing import smooth
-from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import Forecast
 
 P90_SIGMAS = 1.2816
-CO2_SIGMAS = 2.0
+CO2_SIGMAS = 2.5
 CO2_CHECK_H = 0.3
-WEATHER_FADE_H, HEAT_FADE_H, CROWD_FADE_H = 24.0, 6.0, 1.5
+PEAK_SIGMAS, PEAK_INTERVAL_H = 2.0, 0.25
+# How long today's departure from the usual lasts, in hours.
+WEATHER_FADE_H, OUTLOOK_FADE_H, HEAT_FADE_H, CROWD_FADE_H, SOURCE_FADE_H, OTHER_FADE_H = (
+    24.0,
+    8.0,
+    4.0,
+    1.5,
+    2.0,
+    1.5,
+)
+PROFILE_SHARE = 0.4  # beside an outlook; the errors of the two are independent
 MIN_HEADROOM = 0.6  # of a capacity, whatever the interval
 
 
 @dataclass(frozen=True)
-class Disturbances:
-    """One value a stage. What the zone does not measure is zero."""
+class AirLimits:
+    """Of one zone, in each stage."""
 
-    outdoor: Floats
-    outdoor_humidity_ratio: Floats
-    sensed_outdoor_humidity_ratio: Floats  # whatever the model covers; NaN with no sensor
-    outdoor_dust: Floats
-    heat_load: Floats
-    co2_generation: Floats
-    announced: Floats  # the part of the crowd that only the expected passengers foretell
     co2_max: Floats
     ventilation_min: Floats
     ventilation_max: Floats
-    heating_max: Floats
-    cooling_max: Floats
+    announced: Floats  # the part of the crowd that only the expected passengers foretell
 
 
-def outlook(
-    settings: ControlSettings,
-    calendar: Calendar,
-    balances: Estimator,
-    window: Window,
-    forecast: Forecast,
-    expected: Floats | None,
-    horizon: Horizon,
-) -> Disturbances:
-    model, profiles = balances.model, Profiles(window, calendar, horizon.times)
+@dataclass(frozen=True)
+class Disturbances:
+    stages: Stage  # with one value a stage in each field
+    air: Mapping[str, AirLimits]
+    other_kw: Floats  # the most that the meter's other load is expected to be in each stage
+    sources: Mapping[str, str]  # for each weather series: "pushed", "fetched", "forecast" or "profile"
 
-    def weather(name: str) -> Floats:
-        return profiles.extend(window[name], _median(forecast, name), WEATHER_FADE_H, profiles.by_age)
 
-    crowd = announced = np.zeros(horizon.times.size)
-    if model.co2:
-        crowd = profiles.extend(
-            window["co2_load"], _crowd_soon(model.co2, balances, forecast), CROWD_FADE_H, profiles.by_kind
-        ).clip(0)
-        announced = _announced(model.co2, crowd, expected, window.step_s)
-    heat_load = _heat_load(model.heat.crowd_kw, window, forecast, profiles, crowd, announced)
-    crowd, outdoor = horizon.mean(crowd + announced), weather("outdoor_temperature")
-    outdoor_humidity_ratio = np.full(outdoor.size, np.nan)
-    if np.isfinite(balances.inputs.outdoor_humidity_ratio[-1]):
-        near = _median(forecast, "outdoor_humidity")
-        near = None if near is None else humidity_ratio(outdoor[: near.size], near)
-        past = humidity_ratio(window["outdoor_temperature"], window["outdoor_humidity"])
-        outdoor_humidity_ratio = profiles.extend(past, near, WEATHER_FADE_H, profiles.by_age).clip(0)
-    return Disturbances(
-        horizon.mean(outdoor),
-        horizon.mean(outdoor_humidity_ratio) if model.moisture else np.zeros(crowd.size),
-        horizon.mean(outdoor_humidity_ratio),
-        horizon.mean(np.nan_to_num(weather("outdoor_pm25")).clip(0)),
-        horizon.mean(heat_load),
-        crowd,
-        horizon.mean(announced),
-        *_air_limits(settings, balances, forecast, horizon, crowd),
-        *_capacities(settings, model.heat.air_kwh_per_k, forecast, horizon),
-    )
+class DisturbanceBuilder:
+    def __init__(
+        self,
+        model: BuildingModel,
+        record: Record,
+        estimates: Estimates,
+        calendar: Calendar,
+        horizon: Horizon,
+        outlook: Outlook,
+    ) -> None:
+        self._model, self._record, self._series = model, record, estimates.series
+        self._horizon, self._outlook = horizon, outlook
+        self._profiles = Profiles(record.grid, calendar, horizon.times)
+        self._sources: dict[str, str] = {}
+
+    def build(self, zones: Mapping[str, ZoneContext]) -> Disturbances:
+        mean, forecast = self._horizon.mean, next(iter(zones.values())).forecast
+        outdoor_c = self._weather("outdoor_temperature", forecast)
+        dust = mean(np.nan_to_num(self._weather("outdoor_pm25", forecast)).clip(0))
+        outdoor: dict[TracerName, Floats] = {
+            "humidity_ratio": mean(self._outdoor_ratio(outdoor_c)),
+            "co2": np.full(dust.size, self._model.outdoor_co2_ppm),
+            "pm25": dust,
+            "pm10": dust,
+        }
+        loads, air = {}, {}
+        for name, zone in zones.items():
+            crowd, announced = self._crowd(name, zone)
+            loads[name] = self._loads(name, zone, crowd, announced)
+            air[name] = self._air_limits(name, zone, loads[name].crowd, mean(announced))
+        return Disturbances(
+            Stage(self._horizon.hours, mean(outdoor_c), outdoor, loads), air, self._other_kw(), self._sources
+        )
+
+    def _weather(self, channel: str, forecast: Forecast) -> Floats:
+        near, past = _median(forecast, channel), self._record.grid[channel]
+        self._sources[channel] = "profile" if near is None else "forecast"
+        usual = self._profiles.extend(past, near, WEATHER_FADE_H, self._profiles.by_age)
+        if channel not in self._outlook:
+            return usual
+        self._sources[channel] = self._outlook[channel].source
+        return self._with_outlook(usual, self._outlook[channel].at(self._horizon.times))
+
+    def _with_outlook(self, usual: Floats, told: Floats) -> Floats:
+        """The outlook, plus a fading share of how far it is from the site's own sensor now."""
+        known = np.flatnonzero(np.isfinite(told))
+        if not known.size:
+            return usual
+        lead_h = self._profiles.lead_h[1:]
+        corrected = told + np.nan_to_num(usual[known[0]] - told[known[0]]) * np.exp(-lead_h / OUTLOOK_FADE_H)
+        blended = corrected + PROFILE_SHARE * np.nan_to_num(usual - corrected) * np.exp(
+            -lead_h / OUTLOOK_FADE_H
+        )
+        return np.where(np.isnan(told), usual, blended)
+
+    def _outdoor_ratio(self, outdoor_c: Floats) -> Floats:
+        """Water changes slowly, unlike relative humidity, so it is what is extended. NaN with no sensor."""
+        weather, times = self._record.places[WEATHER], self._horizon.times
+        past = humidity_ratio(weather["outdoor_temperature"], weather["outdoor_humidity"])
+        usual = self._profiles.extend(
+            smooth(past, 0.2 / self._record.step_h), None, WEATHER_FADE_H, self._profiles.by_age
+        )
+        if {"outdoor_temperature", "outdoor_humidity"} <= self._outlook.keys():
+            told = humidity_ratio(
+                *(self._outlook[name].at(times) for name in ("outdoor_temperature", "outdoor_humidity"))
+            )
+            usual = self._with_outlook(usual, told)
+        return np.asarray(np.minimum(usual.clip(0), humidity_ratio(outdoor_c)))
+
+    def _crowd(self, name: str, zone: ZoneContext) -> tuple[Floats, Floats]:
+        """The CO2 generation in each step, and what the expected passengers add to it."""
+        crowd, steps = self._model.zones[name].crowd, self._horizon.times.size
+        if not crowd:
+            return np.zeros(steps), np.zeros(steps)
+        past = self._series[name]["co2_load"]
+        near = self._crowd_soon(name, crowd, zone.forecast, float(np.nan_to_num(past[-1])))
+        usual = self._profiles.extend(past, near, CROWD_FADE_H, self._profiles.by_kind).clip(0)
+        return usual, _announced(crowd, usual, zone.expected_passengers, self._horizon.step_s)
+
+    def _crowd_soon(self, name: str, crowd: Crowd, forecast: Forecast, now: float) -> Floats | None:
+        """The mean of the load's own forecast and of the forecast entries, each staying the usual time."""
+        load, entries = _median(forecast, "co2_load"), _median(forecast, "passengers")
+        if entries is None or crowd.counter != "passengers":
+            return load
+        step_h = self._record.step_h
+        counted = float(np.nan_to_num(counted_crowd(crowd, self._record.tail(64), name)[-1]))
+        staying = (crowd.dwell_h / (crowd.dwell_h + step_h)) ** np.arange(entries.size + 1)
+        arriving = np.convolve(entries, -np.diff(staying))[: entries.size] * crowd.per_entry / step_h
+        by_entries = arriving + counted * staying[1:] + now - counted
+        return np.asarray(by_entries if load is None else (by_entries + load) / 2)
+
+    def _loads(self, name: str, zone: ZoneContext, crowd: Floats, announced: Floats) -> ZoneLoads:
+        """Each is the model's usual load, plus what the estimator has been finding beyond it at that hour."""
+        model, horizon, profiles, series = (
+            self._model.zones[name],
+            self._horizon,
+            self._profiles,
+            self._series[name],
+        )
+        is_open = zone.timetable.is_open(horizon.times, horizon.step_s)
+        utc_hour = (horizon.times + horizon.step_s / 2) % DAY_S / 3600
+        sun = np.zeros(utc_hour.size)
+        if "irradiance" in self._outlook:
+            usual_sun = np.take(self._model.usual_irradiance, utc_hour.astype(int))
+            sun = np.nan_to_num(self._outlook["irradiance"].at(horizon.times) - usual_sun) / 1000
+        heat_kw = equations.usual_heat_load(model, utc_hour, is_open, crowd + announced, sun)
+        heat_kw = heat_kw + np.nan_to_num(
+            profiles.extend(series["heat_residual"], None, HEAT_FADE_H, profiles.by_age)
+        )
+        sources: dict[TracerName, Floats] = {}
+        for each, tracer in model.tracers.items():
+            source = equations.tracer_source(tracer, is_open, crowd + announced)
+            if each != "co2":
+                source = source + np.nan_to_num(
+                    profiles.extend(series[f"{each}_residual"], None, SOURCE_FADE_H, profiles.by_age)
+                )
+            sources[each] = horizon.mean(source)
+        plant, schedule = zone.settings.plant, horizon.schedules[name]
+
+        def kept_back(fitted_kw: float, rated_kw: float | None, quantile: int) -> Floats:
+            """The capacity, less what a load at its forecast's p10 or p90 would take."""
+            capacity = fitted_kw if rated_kw is None else min(fitted_kw, rated_kw)
+            return np.maximum(
+                capacity - _upside(zone.forecast, "heat_load", horizon, quantile), MIN_HEADROOM * capacity
+            )
+
+        return ZoneLoads(
+            horizon.mean(heat_kw),
+            horizon.mean(crowd + announced),
+            sources,
+            kept_back(model.heating_kw, plant.heating_kw, 0) * schedule.may_heat,
+            kept_back(model.cooling_kw, plant.cooling_kw, 2) * schedule.may_cool,
+        )
+
+    def _air_limits(self, name: str, zone: ZoneContext, crowd: Floats, announced: Floats) -> AirLimits:
+        """The CO2 margin covers one step's innovation, since the next cycle corrects it.
+
+        Later ones need fan capacity to correct them with, so that is what later stages keep back.
+        """
+        limits, horizon, filters = zone.settings.limits, self._horizon, self._model.zones[name].crowd
+        is_open = horizon.schedules[name].is_open
+        if not filters:
+            fixed = np.where(is_open, max(limits.min_ventilation, limits.ventilation_without_co2), 0.0)
+            return AirLimits(np.full(crowd.size, np.inf), fixed, np.ones(crowd.size), announced)
+        upside, error = _upside(zone.forecast, "co2_load", horizon), filters.load_error * crowd
+        if upside[0]:
+            error[0] = np.clip(upside[0] / P90_SIGMAS, error[0] / 2, max(error[0] * 2, upside[0] / 4))
+        margin = CO2_SIGMAS * np.hypot(filters.level_error_ppm, error * horizon.step_s / 3600)
+        # Readings that lie above the aim for a while show a bias, and the aim gives way by as much.
+        lately = smooth(self._record.measured(name, "co2")[-64:], CO2_CHECK_H / self._record.step_h)[-1]
+        margin += np.clip(np.nan_to_num(lately + margin[0] - limits.co2_ppm), 0, 2 * margin[0])
+        aim = np.maximum(limits.co2_ppm - margin, (limits.co2_ppm + self._model.outdoor_co2_ppm) / 2)
+        headroom = ((crowd + 1e-9) / (crowd + upside + 1e-9)).clip(
+            max(MIN_HEADROOM, limits.min_ventilation), 1
+        )
+        headroom[0] = 1
+        return AirLimits(
+            np.where(is_open, aim, np.inf),
+            np.where(is_open, limits.min_ventilation, 0.0),
+            headroom,
+            announced,
+        )
+
+    def _other_kw(self) -> Floats:
+        """A demand charge goes by the worst interval, so this is each stage's highest value plus a margin."""
+        profiles, past = self._profiles, self._series[self._record.meter]["other_kw"]
+        if not np.isfinite(past).any():
+            return np.zeros(self._horizon.cuts.size)
+        calm = smooth(past[-8 * DAY_S // self._horizon.step_s :], PEAK_INTERVAL_H / 3 / self._record.step_h)
+        past = np.concatenate([np.full(past.size - calm.size, np.nan), calm])
+        day = DAY_S // self._horizon.step_s
+        changes = np.abs(calm[day:] - calm[:-day])
+        scatter_kw = (
+            np.nanmedian(changes) if np.isfinite(changes).any() else 0.0
+        )  # about one standard deviation
+        ahead = profiles.extend(past, None, OTHER_FADE_H, profiles.by_kind)
+        return np.asarray(self._horizon.highest(ahead) + PEAK_SIGMAS * scatter_kw)
 
 
 def _median(forecast: Forecast, name: str) -> Floats | None:
     return forecast.bands[name][:, 1] if name in forecast.bands else None
 
 
-def _crowd_soon(co2: Co2, balances: Estimator, forecast: Forecast) -> Floats | None:
-    """The mean of the load's own forecast and of the forecast entries, each staying the usual time."""
-    load, entries = _median(forecast, "co2_load"), _median(forecast, "passengers")
-    if entries is None or co2.counter != "passengers":
-        return load
-    step_h, counted = balances.inputs.step_h, float(np.nan_to_num(balances.counted(co2)[-1]))
-    staying = (co2.dwell_h / (co2.dwell_h + step_h)) ** np.arange(entries.size + 1)
-    arriving = np.convolve(entries, -np.diff(staying))[: entries.size] * co2.per_entry / step_h
-    by_entries = arriving + counted * staying[1:] + balances.crowd[-1] - counted
-    return np.asarray(by_entries if load is None else (by_entries + load) / 2)
-
-
-def _announced(co2: Co2, crowd: Floats, expected: Floats | None, step_s: int) -> Floats:
+def _announced(crowd: Crowd, usual: Floats, expected: Floats | None, step_s: int) -> Floats:
     """Expected passengers may list only some trains, so they never lower the forecast."""
-    extra = np.zeros(crowd.size)
+    extra = np.zeros(usual.size)
     if expected is None:
         return extra
-    entries = expected[: crowd.size]
+    entries = expected[: usual.size]
     extra[: entries.size] = np.nan_to_num(
-        entries * co2.per_entry * 3600 / step_s - crowd[: entries.size]
+        entries * crowd.per_entry * 3600 / step_s - usual[: entries.size]
     ).clip(0)
-    memory = co2.dwell_h * 3600 / step_s
-    return smooth(np.concatenate([np.zeros(crowd.size), extra]), memory)[crowd.size :]
+    return smooth(np.concatenate([np.zeros(usual.size), extra]), crowd.dwell_h * 3600 / step_s)[usual.size :]
 
 
-def _heat_load(
-    crowd_kw: float, window: Window, forecast: Forecast, profiles: Profiles, crowd: Floats, announced: Floats
-) -> Floats:
-    """The crowd's heat is taken out before the profile is made, since it follows the kind of day."""
-    near = _median(forecast, "heat_load")
-    near = None if near is None else near - crowd_kw * crowd[: near.size]
-    rest = window["heat_load"] - crowd_kw * np.nan_to_num(window["co2_load"])
-    return profiles.extend(rest, near, HEAT_FADE_H, profiles.by_age) + crowd_kw * (crowd + announced)
-
-
-def _upside(forecast: Forecast, name: str, horizon: Horizon, column: int = 2) -> Floats:
+def _upside(forecast: Forecast, name: str, horizon: Horizon, quantile: int = 2) -> Floats:
     """How far a quantile lies from the median in each stage. The last lead serves for later ones."""
     if name not in forecast.bands:
         return np.zeros(horizon.cuts.size)
     band = forecast.bands[name]
-    return np.take(np.abs(band[:, column] - band[:, 1]), horizon.cuts, mode="clip")
-
-
-def _air_limits(
-    settings: ControlSettings, balances: Estimator, forecast: Forecast, horizon: Horizon, crowd: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """The CO2 margin covers one step's surprise, since the next cycle corrects it.
-
-    Later surprises need fan capacity to correct them with, so that is what later stages keep back.
-    """
-    limits, is_open = settings.limits, horizon.schedule.is_open
-    if not (co2 := balances.model.co2):
-        least = np.where(is_open, max(limits.min_ventilation, limits.ventilation_without_co2), 0.0)
-        return np.full(crowd.size, np.inf), least, np.ones(crowd.size)
-    upside = _upside(forecast, "co2_load", horizon)
-    surprise = co2.load_error * crowd
-    surprise[0] = np.clip(upside[0] / P90_SIGMAS, surprise[0] / 2, max(surprise[0] * 2, upside[0] / 4))
-    margin = CO2_SIGMAS * np.hypot(co2.level_error_ppm, surprise * horizon.step_s / 3600)
-    # Readings that lie above the aim for a while show a bias, and the aim gives way by as much.
-    lately = balances.inputs.smooth(balances.inputs.co2, CO2_CHECK_H)[-1]
-    margin += np.clip(np.nan_to_num(lately + margin[0] - limits.co2_ppm), 0, 2 * margin[0])
-    most = np.maximum(limits.co2_ppm - margin, (limits.co2_ppm + co2.outdoor_ppm) / 2)
-    headroom = (crowd / np.maximum(crowd + upside, 1e-9)).clip(max(MIN_HEADROOM, limits.min_ventilation), 1)
-    headroom[0] = 1
-    return np.where(is_open, most, np.inf), np.where(is_open, limits.min_ventilation, 0.0), headroom
-
-
-def _capacities(
-    settings: ControlSettings, air_kwh_per_k: float, forecast: Forecast, horizon: Horizon
-) -> tuple[Floats, Floats]:
-    """With no nameplate, the plant is trusted to move its air by 30 K an hour."""
-
-    def kept_back(rated: float | None, column: int) -> Floats:
-        rated = 30 * air_kwh_per_k if rated is None else rated
-        return np.maximum(rated - _upside(forecast, "heat_load", horizon, column), MIN_HEADROOM * rated)
-
-    return (
-        kept_back(settings.plant.heating_kw, 0) * horizon.schedule.may_heat,
-        kept_back(settings.plant.cooling_kw, 2) * horizon.schedule.may_cool,
-    )
+    return np.take(np.abs(band[:, quantile] - band[:, 1]), horizon.cuts, mode="clip")

@@ -1,142 +1,166 @@
-"""Everything that one plan starts from: the zone's state inputs, and each stage ahead."""
+"""Everything that one plan starts from: the system's state now, and each stage ahead."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from edge_agent.building.estimator import Estimator, Inputs, mass_reach
-from edge_agent.building.parameters import DustName, ZoneModel
-from edge_agent.building.simulator import Stage, ZoneState
-from edge_agent.control.mpc.disturbances import Disturbances, outlook
+from edge_agent.building.estimator import Estimates
+from edge_agent.building.parameters import DUSTS, BuildingModel, TracerName
+from edge_agent.building.record import Record
+from edge_agent.building.simulator import Controls, ZoneState
+from edge_agent.control.mpc.disturbances import DisturbanceBuilder, Disturbances
 from edge_agent.control.mpc.horizon import Horizon, horizon
 from edge_agent.control.mpc.programme import Unsolved
 from edge_agent.control.outdoor_air import condensation_floor_c, suits_free_cooling
-from edge_agent.control.schedule import Timetable
-from edge_agent.control.settings import ControlSettings
+from edge_agent.control.setpoint import ZoneContext
+from edge_agent.control.system import System
 from edge_agent.core.arrays import Flags, Floats
-from edge_agent.core.calendar import DAY_S
-from edge_agent.core.window import Window
-from edge_agent.forecasting.forecast import Forecast
+from edge_agent.core.calendar import DAY_S, Calendar
+from edge_agent.core.channels import WEATHER
+from edge_agent.core.outlook import Outlook
 
-RECENT_S = DAY_S  # all but the mass is estimated from this much of the window
 ABOVE_COIL_K = 3.0
-DUST_MEMORY_H = 1.0
+DUST_WATCHED = 0.7  # dust that has stayed below this share of its limit for a day is left out, for speed
 
 
 @dataclass(frozen=True)
 class MpcInputs:
-    settings: ControlSettings
-    model: ZoneModel  # less the parts whose sensors are silent
-    state: ZoneState
+    system: System
+    calendar: Calendar
+    model: BuildingModel
+    zones: Mapping[str, ZoneContext]
+    record: Record
+    estimates: Estimates
+    states: Mapping[str, ZoneState]  # less the tracers that are not planned for
     horizon: Horizon
     disturbances: Disturbances
-    recent: Estimator
 
     @cached_property
-    def moisture_load(self) -> Floats:
-        moisture = self.model.moisture
-        return (
-            moisture.steady + moisture.crowd * self.disturbances.co2_generation
-            if moisture
-            else np.zeros(self.horizon.hours.size)
-        )
+    def read_back(self) -> Controls:
+        """The plant's set-points in the last steps."""
+        return self.record.tail(8).controls(self.model)
 
     @cached_property
-    def band(self) -> Floats:
-        """The band in force, within what the set-points may reach."""
-        limits, band = self.settings.limits, self.horizon.schedule.band.copy()
-        band[:, 0] = np.maximum(band[:, 0], (limits.heating_range or (-np.inf,))[0])
-        band[:, 1] = np.minimum(band[:, 1], (limits.cooling_range or (0, np.inf))[1])
-        return band
+    def bands(self) -> dict[str, Floats]:
+        """The band in force, within what the set-points may reach. Each is shaped (stages, 2)."""
+        bands = {}
+        for name, zone in self.zones.items():
+            limits, band = zone.settings.limits, self.horizon.schedules[name].band.copy()
+            band[:, 0] = np.maximum(band[:, 0], (limits.heating_range or (-np.inf,))[0])
+            band[:, 1] = np.minimum(band[:, 1], (limits.cooling_range or (0, np.inf))[1])
+            bands[name] = band
+        return bands
 
     @cached_property
-    def plant_reach(self) -> tuple[Floats, Floats]:
-        """How far the plant may cool and heat. Too near the coil's temperature the air would saturate."""
-        limits, hours, (low, high) = self.settings.limits, self.horizon.schedule, self.band.T
-        depth = np.where(hours.is_open, limits.storing_k, np.inf)
-        coldest = np.maximum(
-            high - depth, np.minimum(self.model.plant.coil_c + ABOVE_COIL_K, hours.open_band[:, 0])
+    def reaches(self) -> dict[str, tuple[Floats, Floats]]:
+        """How far the plant may cool each zone, and how far it may heat it."""
+        return {name: self._reach(name) for name in self.zones}
+
+    def _reach(self, name: str) -> tuple[Floats, Floats]:
+        limits, hours, (low, high) = (
+            self.zones[name].settings.limits,
+            self.horizon.schedules[name],
+            self.bands[name].T,
         )
-        dry = condensation_floor_c(
-            self.disturbances.sensed_outdoor_humidity_ratio, self.recent.inputs.humidity_ratio[-1:]
-        )
-        coldest = np.maximum(coldest, np.minimum(dry, hours.open_band[:, 1]))
-        coldest = coldest.clip(min=limits.cooling_range[0] if limits.cooling_range else hours.open_band[:, 0])
-        warmest = low + depth
-        warmest = warmest.clip(max=limits.heating_range[1] if limits.heating_range else hours.open_band[:, 1])
+        open_low, open_high = hours.open_band.T
+        depth = limits.storing_k if self.zones[name].follows_plan else 0.0
+        coldest = np.where(hours.is_open | (depth == 0), open_high - depth, -np.inf)
+        # Too near the coil's temperature, or the dew point, the air would saturate.
+        dry = condensation_floor_c(self.disturbances.stages.outdoor["humidity_ratio"], self._ratio_now(name))
+        above_coil = np.minimum(self.model.zones[name].coil_c + ABOVE_COIL_K, open_low)
+        coldest = np.maximum(coldest, np.maximum(np.minimum(dry, open_high), above_coil))
+        coldest = coldest.clip(min=limits.cooling_range[0] if limits.cooling_range else open_low)
+        warmest = np.where(hours.is_open | (depth == 0), open_low + depth, np.inf)
+        warmest = warmest.clip(max=limits.heating_range[1] if limits.heating_range else open_high)
         return coldest.clip(low, high), warmest.clip(low, high)
 
-    def may_free_cool(self, temperatures: Floats) -> Flags:
-        """For each stage, with the zone at these temperatures and at its present humidity."""
-        ahead, dew_point_c = self.disturbances, self.settings.limits.dew_point_c
-        humid = self.recent.inputs.humidity_ratio[-1:]
-        return suits_free_cooling(
-            ahead.outdoor, ahead.sensed_outdoor_humidity_ratio, temperatures, humid, dew_point_c
+    def _ratio_now(self, name: str) -> Floats:
+        """Whatever the model covers; NaN with no sensor."""
+        return np.asarray(
+            self.record.tail(8).level(name, "humidity_ratio", self.states[name].temperature)[-1:]
         )
 
-    @cached_property
-    def stages(self) -> list[Stage]:
-        ahead = self.disturbances
-        weather = (ahead.outdoor, ahead.outdoor_humidity_ratio)
-        loads = (ahead.heat_load, ahead.co2_generation, self.moisture_load)
-        columns = (self.horizon.hours, *weather, *loads, *self.band.T, ahead.heating_max, ahead.cooling_max)
-        return [Stage(*row) for row in np.column_stack(columns).tolist()]
+    def may_free_cool(self, name: str, temperatures: Floats) -> Flags:
+        """For each stage, with the zone at these temperatures and at its present humidity."""
+        stages, dew_point_c = self.disturbances.stages, self.zones[name].settings.limits.dew_point_c
+        outdoor_ratio = stages.outdoor["humidity_ratio"]
+        return suits_free_cooling(
+            stages.outdoor_c, outdoor_ratio, temperatures, self._ratio_now(name), dew_point_c
+        )
+
+    def kelvin_cost(self, name: str) -> float:
+        """What it costs, at the mean price, to warm the zone's air by 1 K with a resistor.
+
+        Comfort is priced in this unit, so that its prices scale with the zone's size and the tariff.
+        """
+        return self.horizon.mean_price * self.model.zones[name].air_kwh_per_k
 
     @cached_property
-    def co2_max(self) -> Floats:
-        return self.disturbances.co2_max - (self.model.co2.outdoor_ppm if self.model.co2 else 0)
+    def electricity_price(self) -> Floats:
+        """Free hours, and those that pay, keep a token price, so that no energy is wasted in them."""
+        return np.maximum(self.horizon.price, 0.01 * self.horizon.mean_price)
 
-    def dust(self, name: DustName) -> tuple[float, float]:
-        """The level inputs, and the source that the model has lately been missing."""
-        inputs = self.recent.inputs
-        missed = inputs.smooth(self.recent.dust_residual(name, self.model.dust[name]), DUST_MEMORY_H)
-        return float(inputs[name][-1]), float(np.nan_to_num(missed[-1]))
+    @property
+    def fuel_price(self) -> float:
+        return max(self.system.meter.tariff.fuel_per_kwh or 0.0, 0.01 * self.horizon.mean_price)
+
+    def ventilation_range(self, handler: str) -> tuple[Floats, Floats]:
+        served = [self.disturbances.air[name] for name in self.model.served_by(handler)]
+        low = np.max([air.ventilation_min for air in served], axis=0)
+        return low, np.maximum(np.min([air.ventilation_max for air in served], axis=0), low)
 
 
-def situation(
-    timetable: Timetable,
-    model: ZoneModel,
-    window: Window,
-    forecast: Forecast,
-    expected: Floats | None,
+def mpc_inputs(
+    system: System,
+    calendar: Calendar,
+    model: BuildingModel,
+    zones: Mapping[str, ZoneContext],
+    record: Record,
+    estimates: Estimates,
+    outlook: Outlook,
 ) -> MpcInputs:
-    """`window` holds the loads already."""
-    inputs = Inputs(window.tail(RECENT_S // window.step_s))
-    model = _still_sensed(model, inputs)
-    recent = Estimator(model, inputs, np.nan_to_num(inputs.window["co2_load"]))
-    state = ZoneState(
-        float(inputs["temperature"][-1]),
-        float(Estimator(model, Inputs(window.tail(mass_reach(window.step_s)))).mass[-1]),
-        float(recent.co2_level(model.co2)[-1]) - model.co2.outdoor_ppm if model.co2 else 0.0,
-        float(inputs.humidity_ratio[-1]) if model.moisture else 0.0,
+    """Raises Unsolved if a reading that the model needs is missing."""
+    states = {
+        name: _planned_state(system, model, name, zone, record, estimates.states[name])
+        for name, zone in zones.items()
+    }
+    timetables = {name: zone.timetable for name, zone in zones.items()}
+    stages = horizon(
+        system.meter.tariff, calendar, timetables, record.grid.end, record.grid.step_s, outlook.get("per_kwh")
     )
-    stages = horizon(timetable, window.end, window.step_s)
-    ahead = outlook(timetable.settings, timetable.calendar, recent, window, forecast, expected, stages)
-    needed = {
-        "the zone's state": np.array(state),
-        "the weather outlook": ahead.outdoor + ahead.outdoor_humidity_ratio,
-        "the load forecast": ahead.heat_load + ahead.co2_generation,
-    }
-    if unknown := [name for name, values in needed.items() if not np.isfinite(values).all()]:
-        raise Unsolved(f"{unknown[0]} is not known")
-    return MpcInputs(timetable.settings, model, state, stages, ahead, recent)
+    ahead = DisturbanceBuilder(model, record, estimates, calendar, stages, outlook).build(zones)
+    return MpcInputs(system, calendar, model, zones, record, estimates, states, stages, ahead)
 
 
-def _still_sensed(model: ZoneModel, inputs: Inputs) -> ZoneModel:
-    def sensed(*names: str) -> bool:
-        return all(np.isfinite(inputs[name][-1]) for name in names)
+def _planned_state(
+    system: System, model: BuildingModel, name: str, zone: ZoneContext, record: Record, state: ZoneState
+) -> ZoneState:
+    fitted, recent = model.zones[name], record.tail(DAY_S // record.grid.step_s)
+    where = f" in {name}" if len(system.zones) > 1 else ""
+    needed = ["temperature", "outdoor_temperature"]
+    needed += ["ventilation"] * bool(fitted.supply_changes) + ["co2"] * bool(fitted.crowd)
+    needed += ["heating_setpoint"] * bool(fitted.heating_kw) + ["cooling_setpoint"] * bool(fitted.cooling_kw)
+    needed += ["humidity", "outdoor_humidity"] * ("humidity_ratio" in fitted.tracers)
+    if silent := [channel for channel in needed if np.isnan(recent.held(name, channel)[-1])]:
+        raise Unsolved(f"no recent {', '.join(silent)}{where}")
+    if recent.places[name].has("co2") and not fitted.crowd:
+        raise Unsolved(f"the model was fitted without CO2{where}")
+    if fitted.crowd and "co2" not in zone.fresh:
+        raise Unsolved(f"no CO2 reading can be trusted{where}")
 
-    needed = ["temperature", "outdoor_temperature", "ventilation"]
-    needed += ["co2"] if model.co2 else []
-    needed += ["humidity", "outdoor_humidity"] if model.moisture else []
-    if silent := [name for name in needed if not sensed(name)]:
-        raise Unsolved(f"no recent {', '.join(silent)}")
-    if inputs.window.has("co2") and not model.co2:
-        raise Unsolved("the model was fitted without CO2")
-    dust = {
-        name: dust
-        for name, dust in model.dust.items()
-        if sensed(name) and (sensed("outdoor_pm25") or not dust.follows_outdoor)
-    }
-    return model.model_copy(update={"dust": dust})
+    def watched(dust: TracerName) -> bool:
+        # The zones of one air handler breathe each other's dust, so they are all in or all out.
+        outdoors = recent.held(WEATHER, "outdoor_pm25")
+        served = [recent.held(each, dust) for each in model.served_by(fitted.air_handler)]
+        highest = np.fmax.reduce(np.concatenate([*served, 0.5 * outdoors[-12:]]))
+        sensed = np.isfinite(
+            state.levels[dust] + (outdoors[-1] if fitted.tracers[dust].follows_outdoor else 0)
+        )
+        return bool(sensed and highest > DUST_WATCHED * getattr(zone.settings.limits, dust))
+
+    levels = {each: level for each, level in state.levels.items() if each not in DUSTS or watched(each)}
+    if not np.isfinite([state.temperature, state.mass, *levels.values()]).all():
+        raise Unsolved(f"too few readings to estimate the state{where}")
+    return state._replace(levels=levels)

@@ -8,7 +8,7 @@ tangent of the result at those values:
 So the optimiser calls the same equations as the simulator, and nobody differentiates by hand.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from edge_agent.core.arrays import Flags, Floats, Ints, Quantity
 
 MAX_ITERATIONS_PER_ROW = 25  # ten times the usual; unlike a time limit, it is the same on any machine
+NEGLIGIBLE = 1e-7  # rounding left by terms that cancel, which would only trouble the solver
 
 
 class Unsolved(Exception):
@@ -50,6 +51,7 @@ _DERIVATIVES: dict[np.ufunc, Callable[..., tuple[Quantity, ...]]] = {
     np.maximum: lambda a, b: (a > b, a <= b),
     np.minimum: lambda a, b: (a < b, a >= b),
     np.exp: lambda a: (np.exp(a),),
+    np.sqrt: lambda a: (0.5 / np.sqrt(a),),
 }
 
 
@@ -94,56 +96,62 @@ def nominal_of(quantity: Quantity) -> Quantity:
 class Programme:
     def __init__(self, stages: int) -> None:
         self.stages = stages
-        self._pieces: list[Floats] = []  # each (3, stages): low, high and cost
+        self._pieces: list[Floats] = []  # each (3, columns): low, high and cost
+        self._column_count = 0
         self._costs: list[Affine] = []
         self._sides: list[Floats] = []  # each (2, rows): low and high
         self._entries: list[tuple[Ints, Ints, Floats]] = []  # rows, columns and factors
         self._row_count = 0
-        self._solution = np.empty(0)
+        self._solution = self._highs = np.empty(0)
 
     def variable(self, nominal: Quantity, *pieces: Piece) -> Affine:
-        first = len(self._pieces) * self.stages
+        values = nominal + np.zeros(self.stages)
+        return Affine(values, {_Source(self._columns(pieces, self.stages), values): 1.0})
+
+    def scalar(self, *pieces: Piece) -> Affine:
+        """A variable with the same value in every stage."""
+        zeros = np.zeros(self.stages)
+        return Affine(zeros, {_Source(self._columns(pieces, 1).repeat(self.stages, axis=1), zeros): 1.0})
+
+    def _columns(self, pieces: Sequence[Piece], count: int) -> Ints:
+        first = self._column_count
         for piece in pieces:
-            table = np.empty((3, self.stages))
+            table = np.empty((3, count))
             table[0], table[1], table[2] = piece
             self._pieces.append(table)
-        columns = np.arange(first, len(self._pieces) * self.stages).reshape(-1, self.stages)
-        values = nominal + np.zeros(self.stages)
-        return Affine(values, {_Source(columns, values): 1.0})
+        self._column_count += len(pieces) * count
+        return np.arange(first, self._column_count).reshape(-1, count)
 
     @staticmethod
-    def piece(variable: Affine, index: int) -> Affine:
-        """One piece of a variable, as a variable with a nominal value of 0."""
+    def weighted_pieces(variable: Affine, weights: Floats) -> Affine:
+        """Σ weight · piece, with `weights` shaped (pieces, stages). Its nominal value is 0."""
         [source] = variable.slopes
         zeros = np.zeros(source.nominal.size)
-        return Affine(zeros, {_Source(source.columns[index : index + 1], zeros): 1.0})
+        return Affine(
+            zeros,
+            {
+                _Source(columns[None], zeros): weight
+                for columns, weight in zip(source.columns, weights, strict=True)
+            },
+        )
 
     def minimise(self, cost: Affine) -> None:
         """Add each stage's cost to the objective."""
         self._costs.append(cost)
 
-    def require(self, expression: Affine, low: Quantity = 0.0, high: Quantity = 0.0) -> None:
-        """low ≤ expression ≤ high in every stage."""
-        constant = self._add(expression, self._row_count + np.arange(self.stages))
-        self._close(np.array([low - constant, high - constant]))
-
-    def limit_total(self, expression: Affine, high: float) -> None:
-        """The sum of the expression over all stages is at most `high`."""
-        constant = self._add(expression, np.full(self.stages, self._row_count))
-        self._close(np.array([[-np.inf], [high - constant.sum()]]))
-
-    def _add(self, expression: Affine, rows: Ints) -> Floats:
-        """Enter the slopes in these rows, and return the expression's constant part."""
+    def require(
+        self, expression: Affine, low: Quantity = 0.0, high: Quantity = 0.0, where: Flags | None = None
+    ) -> None:
+        """low ≤ expression ≤ high, in every stage or in those that `where` picks."""
+        stages = slice(None) if where is None else np.flatnonzero(where)
         constant = expression.nominal
+        rows = self._row_count + np.arange(constant[stages].size)
         for source, slope in expression.slopes.items():
             factors = slope + np.zeros(self.stages)
             constant = constant - factors * source.nominal
-            self._entries += [(rows, columns, factors) for columns in source.columns]
-        return constant
-
-    def _close(self, sides: Floats) -> None:
-        self._sides.append(sides)
-        self._row_count += sides.shape[1]
+            self._entries += [(rows, columns[stages], factors[stages]) for columns in source.columns]
+        self._sides.append(np.array([low - constant, high - constant])[:, stages])
+        self._row_count += rows.size
 
     def solve(self) -> None:
         """Raises Unsolved."""
@@ -173,14 +181,15 @@ class Programme:
         solver.run()
         if (status := solver.getModelStatus()) != highspy.HighsModelStatus.kOptimal:
             raise Unsolved(solver.modelStatusToString(status).lower())
-        self._solution = np.array(solver.getSolution().col_value)
+        self._solution, self._highs = np.array(solver.getSolution().col_value), high
 
     def _matrix(self, column_count: int) -> tuple[np.ndarray, np.ndarray, Floats]:
         """Compressed by column, with the entries of one cell added up and zeros left out."""
         rows, columns, factors = (np.concatenate(part) for part in zip(*self._entries, strict=True))
         cells, index = np.unique(columns * self._row_count + rows, return_inverse=True)
         sums = np.bincount(index, factors)
-        cells, sums = cells[sums != 0], sums[sums != 0]
+        kept = np.abs(sums) > NEGLIGIBLE
+        cells, sums = cells[kept], sums[kept]
         starts = np.searchsorted(cells // self._row_count, np.arange(column_count))
         return starts.astype(np.int32), (cells % self._row_count).astype(np.int32), sums.astype(float)
 
@@ -194,5 +203,5 @@ class Programme:
     def saturated(self, variable: Affine) -> Flags:
         """Where a variable of one piece is above zero and at its upper bound."""
         [source] = variable.slopes
-        high = self._pieces[source.columns[0, 0] // self.stages][1]
+        high = self._highs[source.columns[0]]
         return np.asarray(self.value(variable) > np.maximum(0.99 * high, 1e-6))

@@ -12,6 +12,9 @@ from edge_agent.core.times import iso
 MANIFEST = "manifest.json"
 NETWORK = "network.onnx"
 BOOSTER = "booster.txt"
+BUILDING = "building.json"
+FILES = (MANIFEST, NETWORK, BOOSTER, BUILDING)
+MAX_SERIES = 16
 
 Method = Literal["cascade", "paper", "lstm"]
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
@@ -45,17 +48,19 @@ class Manifest(Strict):
     trained_from: Moment
     trained_until: Moment
     seed: int
-    targets: tuple[Series, ...] = Field(min_length=1, max_length=16)
-    inputs: tuple[Series, ...] = Field(max_length=16)  # read but not forecast
+    targets: tuple[Series, ...] = Field(min_length=1, max_length=MAX_SERIES)
+    inputs: tuple[Series, ...] = Field(max_length=MAX_SERIES)  # read but not forecast
     scores: dict[Name, Annotated[tuple[LeadScore, ...], Field(min_length=1)]]
-    hashes: dict[Literal["network.onnx", "booster.txt"], str]  # SHA-256
-    zone_model: dict[str, Any] | None = None
+    hashes: dict[Literal["network.onnx", "booster.txt", "building.json"], str]  # SHA-256
+    zone_model: dict[str, Any] | None = None  # only in format 1; format 2 has a file for its building model
     made_for: str | None = None  # "station/zone", if it was trained with a config
 
     @model_validator(mode="after")
     def _keeps_its_format(self) -> Self:
-        if (self.format == 2) != (self.made_for is not None):
-            raise ValueError("made_for must stand in format 2, and only there")
+        if self.format == 1 and (self.made_for or BUILDING in self.hashes):
+            raise ValueError(f"format 1 has no made_for and no {BUILDING}")
+        if self.format == 2 and self.zone_model:
+            raise ValueError("format 2 has no zone_model")
         return self
 
     @property

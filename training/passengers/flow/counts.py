@@ -17,7 +17,7 @@ from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.channels import AIR
 from edge_agent.core.errors import HistoryError
 from edge_agent.core.window import Window
-from training.history.load import load_stored, zone_of
+from training.history.load import load_stored_zone, zone_of
 from training.passengers.flow.hours_across import stacked_hours
 from training.passengers.inputs import (
     PASSENGER_NAMES,
@@ -66,7 +66,7 @@ def load_counts(
         raise HistoryError("name a file of counts, or give --config to read what the agent has stored")
     site = load_config(config)
     zone = zone_of(site, zone, config)
-    window = load_stored(site, zone, None).window
+    window = load_stored_zone(site, zone, None)
     if not window.has("passengers"):
         raise HistoryError(f"{config}: zone {zone!r} has stored no passengers; name a file of counts")
     counts = window["passengers"]

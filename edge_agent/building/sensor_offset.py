@@ -1,0 +1,73 @@
+"""How far a zone's air sensor reads from the thermostat that the plant obeys.
+
+The fit gives a first value. A sensor that is later moved or replaced shows its new offset whenever the
+plant must be holding a set-point. That is when the air and the set-point have been steady, and the zone
+either has a clear load or reads beyond the set-point. A slow emitter never holds a set-point closely, so it
+tells nothing.
+"""
+
+import numpy as np
+
+from edge_agent.building import equations, plant
+from edge_agent.building.parameters import SLOW_EMITTER_H, BuildingModel, ZoneModel
+from edge_agent.building.simulator import Controls
+from edge_agent.core.arrays import Floats, Quantity
+from edge_agent.core.smoothing import smooth
+
+AT_SETPOINT_K = 0.3  # this near its set-point, a thermostat may be at work
+STEADY_K, MAX_OFFSET_K, MAX_OFFSET_AT_SETPOINT_K = 0.15, 6.0, 1.0
+# A load is clear if it would hold the air this far from the mass, and is this share of the gains besides.
+CLEAR_LOAD_K, CLEAR_LOAD_SHARE = 1.0, 0.3
+MEMORY_H = 5.0
+PRIOR_SHARE = 0.03  # the fitted offset counts as this share of the time
+
+
+def sensor_offset(
+    model: BuildingModel,
+    name: str,
+    controls: Controls,
+    balance: equations.Balance,
+    temperature: Floats,
+    outdoor_c: Floats,
+    step_h: float,
+) -> Floats:
+    """`temperature` is the reading less the fitted offset, and `balance` is the zone's with the plant off."""
+    zone, thermostat = model.zones[name], controls.zones[name]
+
+    def lagged(values: Floats, memory_h: float) -> Floats:
+        return smooth(values, memory_h / step_h)
+
+    surplus_kw = balance.flow(temperature) + _idle_supply_kw(model, zone, controls, temperature, outdoor_c)
+    clear_kw = CLEAR_LOAD_K * zone.mass_kw_per_k + CLEAR_LOAD_SHARE * np.abs(balance.gain)
+    steady = np.abs(lagged(temperature, 0.2) - lagged(temperature, 0.6)) < STEADY_K
+    # For cooling and for heating: the sign of the load, the set-point, and the one that the reading implies.
+    modes = [(1, thermostat.cooling_setpoint, equations.cooling_setpoint(zone, temperature, surplus_kw))]
+    if zone.heating_lag_h < SLOW_EMITTER_H:
+        modes.append(
+            (-1, thermostat.heating_setpoint, equations.heating_setpoint(zone, temperature, -surplus_kw))
+        )
+    # Air that sits on one set-point is explained by that one, and says nothing of the other.
+    explained = np.any([np.abs(temperature - setpoint) < AT_SETPOINT_K for _, setpoint, _ in modes], axis=0)
+    errors = np.full(temperature.size, np.nan)
+    for sign, setpoint, implied in modes:
+        error = implied - setpoint
+        working = (sign * surplus_kw > clear_kw) | (sign * error > AT_SETPOINT_K)
+        held = np.abs(setpoint - lagged(setpoint + np.zeros(errors.size), 0.4)) < STEADY_K
+        likely = np.abs(error) < np.where(explained, MAX_OFFSET_AT_SETPOINT_K, MAX_OFFSET_K)
+        errors = np.where(working & steady & held & likely, error, errors)
+    seen = lagged(np.isfinite(errors).astype(float), MEMORY_H)
+    drift = np.nan_to_num(lagged(errors, MEMORY_H)) * seen / (seen + PRIOR_SHARE)
+    return np.asarray(zone.sensor_offset_k + drift**3 / (drift**2 + AT_SETPOINT_K**2))  # small ones are noise
+
+
+def _idle_supply_kw(
+    model: BuildingModel, zone: ZoneModel, controls: Controls, temperature: Floats, outdoor_c: Floats
+) -> Quantity:
+    """The heat that the least supply air brings, if the return air is like this zone's."""
+    handler, ventilation = model.air_handlers[zone.air_handler], controls.ventilation[zone.air_handler]
+    flow, supply_c = plant.min_flow(handler, ventilation), outdoor_c
+    if handler.mixes:
+        setpoints = controls.supply_setpoint[zone.air_handler], controls.water_c[handler.chiller]
+        air = plant.condition_air(handler, flow, ventilation, temperature, outdoor_c, 1.0, *setpoints)
+        supply_c = air.temperature
+    return equations.supplied_heat(zone, flow, supply_c, temperature)
