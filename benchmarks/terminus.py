@@ -15,6 +15,41 @@ from statistics import mean
 
 CONTROLLER = [sys.executable, str(Path(__file__).with_name("terminus_controller.py"))]
 SCENARIOS = ("humid-summer", "dry-summer", "bare-site", "spring-haze", "winter-floor", "winter-heat-pump")
+# Chosen before the planner was first run on them, and not used for tuning.
+VARIANTS = {
+    "tampa-steep": (
+        "humid-summer",
+        {
+            "weather": "Tampa",
+            "tariff": "steep",
+            "sensor_offsets_k": [-1.2, 0.8, 0],
+            "crowd_scale": 1.2,
+            "seed": 11,
+        },
+    ),
+    "phoenix-heavy": (
+        "dry-summer",
+        {
+            "weather": "Phoenix",
+            "tariff": "two-part",
+            "plant_scale": 1.2,
+            "least_flow": 0.3,
+            "concrete_m": 0.3,
+            "seed": 12,
+        },
+    ),
+    "denver-bare": (
+        "winter-heat-pump",
+        {
+            "weather": "Denver",
+            "tariff": "flat",
+            "metering": "main",
+            "step_test_days": 0,
+            "fan_pa": 1200,
+            "seed": 13,
+        },
+    ),
+}
 COMFORT = {  # the most that is allowed, given the rule's figure
     "discomfort_kh": lambda rule: rule + 2,
     "co2_ppmh": lambda rule: rule + 25,
@@ -30,8 +65,12 @@ HEADINGS = (
 
 def score(arguments, name):
     controller = shlex.join([*CONTROLLER, *arguments.options])
-    options = ["--baselines", "schedule", "rule", "--change", arguments.change, "--controller", controller]
-    done = subprocess.run([sys.executable, arguments.scorer, name, *options], capture_output=True, text=True)
+    scenario, change = VARIANTS.get(name, (name, {}))
+    change = json.dumps(change | json.loads(arguments.change))
+    options = ["--baselines", "schedule", "rule", "--change", change, "--controller", controller]
+    done = subprocess.run(
+        [sys.executable, arguments.scorer, scenario, *options], capture_output=True, text=True
+    )
     if done.returncode:
         sys.exit(f"{name}: the scorer failed:\n{done.stderr}")
     figures = json.loads(done.stdout)
@@ -63,7 +102,7 @@ def row(name, figures):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scorer", help="the path of run.py")
-    parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=SCENARIOS)
+    parser.add_argument("--only", nargs="+", choices=[*SCENARIOS, *VARIANTS], default=SCENARIOS)
     parser.add_argument("--change", default="{}", help="JSON of the scenarios' fields to replace")
     parser.add_argument("--jobs", type=int, default=1)
     given = sys.argv[1:]

@@ -136,6 +136,7 @@ class Validation(Strict):
     temperature_k: dict[str, Amount]  # by zone, two hours ahead
     persistence_k: dict[str, Amount]  # the same for repeating the last reading
     power_share: Amount | None  # of the plant's mean power; None with no meter
+    flat_power_share: Amount | None = None  # the same for taking the meters to be constant
 
 
 class BuildingModel(Strict):

@@ -78,7 +78,7 @@ def condition_air(
     """
     warmed_c, lift_k = return_c + handler.fan_heat_k, return_c - outdoor_c
     free_share = economising * np.minimum((warmed_c - supply_setpoint) / np.maximum(lift_k, 0.5), 1.0)
-    share = np.minimum(np.maximum(free_share, ventilation / np.maximum(flow, TRICKLE)), 1.0)
+    share = np.maximum(free_share, ventilation / np.maximum(flow, TRICKLE))
     mixed_c = warmed_c - share * lift_k
     coldest_c = water_c + handler.coil_bypass * np.sqrt(np.maximum(flow, handler.min_flow + TRICKLE)) * (
         mixed_c - water_c

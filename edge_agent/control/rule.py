@@ -107,7 +107,7 @@ def _for_co2(zone: ZoneContext, forecast_ppm: Floats, needs_air: Quantity) -> di
 def _for_dust(zone: ZoneContext, ahead: Mapping[str, Floats]) -> Floats:
     """The most ventilation v whose last bit is worth its price. In kelvin of the air brought in:
 
-        dust_price · r² · (P − Po) / limit / (1 + a·v)  ≥  ΔT / COP + 3·fan·v²
+        2 · dust_price · (r − 1) · (P − Po) / limit / (1 + a·v)  ≥  ΔT / COP + 3·fan·v²
 
     r is the dust as a share of its limit, and ΔT how far outdoor air is outside the band.
     """
@@ -119,8 +119,8 @@ def _for_dust(zone: ZoneContext, ahead: Mapping[str, Floats]) -> Floats:
     outdoor_c = ahead["outdoor_temperature"]
     outside_k = np.nan_to_num(np.abs(outdoor_c - outdoor_c.clip(*zone.settings.bands.open)))
     shares = np.linspace(0, 1, 51)[:, None]
-    worth = limits.dust_price * np.where(ratio > 1, ratio**3, 0) * relief / (1 + USUAL_CHANGES * shares)
-    return np.asarray(np.max(shares * (worth >= outside_k / plant.cop + 3 * FAN_K * shares**2), axis=0))
+    worth = 2 * limits.dust_price * (ratio - 1).clip(0) * ratio * relief / (1 + USUAL_CHANGES * shares)
+    return np.asarray(np.max(shares * (worth > outside_k / plant.cop + 3 * FAN_K * shares**2), axis=0))
 
 
 def _for_free_cooling(zone: ZoneContext, ahead: Mapping[str, Floats], top: Floats) -> Floats:

@@ -79,7 +79,7 @@ class Limits(Strict):
     pm25: Positive = 50.0
     pm10: Positive = 150.0
     # Of an hour at twice the limit, in kelvin of the zone's air.
-    dust_price: float = Field(0.3, ge=0, le=1000)
+    dust_price: float = Field(2.0, ge=0, le=1000)
     dew_point_c: float = Field(19.0, ge=5, le=40)
     min_ventilation: Share = 0.2
     ventilation_without_co2: Share = 0.7

@@ -92,11 +92,7 @@ def with_another_meter(window):
         (lambda window: window.tail(300), "needs 7 days"),
         (lambda window: replace(window, step_s=1), "from a minute to an hour"),
         (steady, "misses the temperature"),
-        pytest.param(
-            with_another_meter,
-            "No building model",
-            marks=pytest.mark.xfail(strict=True, reason="a power error of 47 % passes"),
-        ),
+        (with_another_meter, "No building model"),
     ],
 )
 def test_it_declines_when_the_history_cannot_tell(spoil, cause):
@@ -132,3 +128,25 @@ def test_smoothing_is_a_weighted_mean_of_the_known_past(values, memory):
     if weights.sum() > 1e-100:
         expected = weights @ np.nan_to_num(recent) / weights.sum()
         assert smooth(np.array(values), memory)[-1] == pytest.approx(expected, abs=1e-6)
+
+
+def test_it_learns_a_sensors_offset_with_a_fan_that_is_not_metered():
+    window = commissioned(*WINTER).window()
+    fanless = window["power_kw"] - hall.FAN_KW * window["ventilation"] ** 2.6
+    window = window.with_series({"temperature": window["temperature"] + 2.5, "power_kw": fanless})
+    found = identified(window, plant=hall.settings().plant.model_dump() | {"fan_kw": 0})
+    assert found.model.zones["hall"].sensor_offset_k == pytest.approx(2.5, abs=0.2)
+
+
+def test_it_states_the_days_that_it_really_used():
+    window = commissioned(*WINTER).window()
+    gap = window.slid_to(window.end + 50 * 86_400, window.steps + 50 * 96)
+    for name, values in gap.series.items():
+        values[-96:] = window[name][-96:]
+    assert "from 15 days" in identified(gap).summary
+
+
+def test_it_names_clocks_that_disagree():
+    window = commissioned(*WINTER).window()
+    late = {name: np.roll(window[name], 8 * 4) for name in ("temperature", "humidity", "co2")}
+    assert "8 hours late, so their clocks disagree" in identified(window.with_series(late)).summary

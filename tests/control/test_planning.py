@@ -48,11 +48,7 @@ def one_cycle(zone, hall, window=None):
     ("climate", "because"),
     [
         (WINTER, "storing heat while power is cheap"),
-        pytest.param(
-            HUMID,
-            "storing cold while power is cheap",
-            marks=pytest.mark.xfail(strict=True, reason="it saves 7.7 %"),
-        ),
+        (HUMID, "storing cold while power is cheap"),
         (MILD, "free cooling"),
     ],
 )
@@ -81,7 +77,6 @@ def test_on_a_flat_tariff_it_starts_just_in_time_for_opening():
     assert hall.rows[-1]["temperature"] == pytest.approx(BAND[0], abs=0.1)
 
 
-@pytest.mark.xfail(strict=True, reason="CO2 averages 908 ppm")
 def test_in_smog_it_takes_in_less_air_as_far_as_co2_allows():
     clean, smoggy = commissioned(*MILD), commissioned(*MILD)
     smoggy.outdoor_pm25 = 200
@@ -191,3 +186,12 @@ def test_a_restart_from_the_stored_state_plans_the_same():
     plans = [decided(zone, each, hall.window(), hall.time)[0].plan for each in (state, restored)]
     assert plans[0] == plans[1]
     assert sum(len(row.control) for row in as_rows(zone.system, state, hall.time).values()) < 1500
+
+
+def test_a_model_that_knows_too_little_is_probed_within_the_band():
+    vague = model_of(*WINTER).model_copy(update={"wants_probes": True})
+    hall = commissioned(*WINTER).run(19 / 24)
+    decisions = hall.follow(zone_with(vague, tariff={}), 1 + 4 / 24)
+    probed = [decision.command for decision in decisions if "probing" in decision.reason]
+    assert 0 < len(probed) <= 2 * HOUR + 1
+    assert {command.temperatures for command in probed} == {(BAND[0] + 1, BAND[1])}

@@ -101,11 +101,19 @@ def _fit_dust(estimator: Estimator, name: str, dust: TracerName, blank: Tracer) 
         ("crowd",): Prior(0.1 * per_crowd, per_crowd),
         ("while_open",): Prior(0, level),
     }
-    if estimator.model.air_handlers[zone.air_handler].mixes:
+    # Outdoor air and return air pass the same filter, which only outdoor PM2.5 can show apart from settling.
+    same_filter = dust == "pm25" and blank.follows_outdoor
+    if estimator.model.air_handlers[zone.air_handler].mixes and not same_filter:
         priors["recirculated",] = Prior(0.7, 0.25, 0, 1)
 
+    def built(values: Values) -> Tracer:
+        filtered: Values = (
+            {("recirculated",): np.minimum(values["supply_share",], 1.0)} if same_filter else {}
+        )
+        return with_values(blank, values | filtered)
+
     def missed(values: Values) -> Floats:
-        tracer = with_values(blank, values)
+        tracer = built(values)
         rate = estimator.tracer_rate(
             name, dust, equations.tracer_source(tracer, is_open, crowd), crowd, tracer
         )
@@ -115,4 +123,4 @@ def _fit_dust(estimator: Estimator, name: str, dust: TracerName, blank: Tracer) 
     found = estimate(
         dust, lambda values: [Residual(block_means(missed(values), block), 0.01)], priors, rows_alike=4
     )
-    return with_values(blank, found.values | {("error",): rms(missed(found.values)) * record.step_h / level})
+    return built(found.values | {("error",): rms(missed(found.values)) * record.step_h / level})

@@ -23,6 +23,7 @@ from training.identification.priors import outline
 
 UNSEEN_EVERY_DAYS = 5
 MAX_ERROR_K, MAX_POWER_ERROR = 0.6, 0.6
+FAIR_POWER_ERROR = 0.15
 MAX_MASS_ERROR, MAX_AIRFLOW_ERROR = 0.2, 0.25  # standard errors, as shares
 
 
@@ -95,7 +96,9 @@ def _check(system: System, model: BuildingModel, found: Estimate, validation: Va
                 f"where the last reading misses by {persistence:.1f} K; "
                 "check that the read-back belongs to this zone"
             )
-    if (share := validation.power_share) and share > MAX_POWER_ERROR:
+    # Plant that runs steadily is hard to tell from a constant, so a small error always passes.
+    passing = min(MAX_POWER_ERROR, max(0.9 * (validation.flat_power_share or 0), FAIR_POWER_ERROR))
+    if (share := validation.power_share) and share > passing:
         alone = "" if system.meter.other_loads else ", that it carries no other load,"
         raise NotIdentifiable(
             f"on unseen days it misses the plant's power by {share:.0%}; check that the meter belongs to "

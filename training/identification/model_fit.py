@@ -134,17 +134,20 @@ class ModelFit:
             ends = runs.measured(model, name, "temperature")[:, -1]
             errors[name] = _mean_size(ends - foreseen[name])
             persistence[name] = _mean_size(ends - self.record.held(name, "temperature")[runs.firsts - 1])
-        missed_kw = size_kw = 0.0
+        missed_kw = flat_kw = size_kw = 0.0
         for channel in ("power_kw" if self._other_shapes else "plant_kw", "fuel_kw"):
             error = (runs.measured(model, meter, channel) - predictions[meter, channel]).mean(axis=-1)
             if np.isfinite(error).any():
+                measured = runs.measured(model, meter, channel).mean(axis=-1)
                 missed_kw += _mean_size(error)
+                flat_kw += _mean_size(measured - np.nanmean(measured))
                 size_kw += _mean_size(predictions[meter, "fuel_kw" if channel == "fuel_kw" else "plant_kw"])
         return Validation(
             days=(unseen & self.complete).sum() * self.record.step_h / 24,
             temperature_k=errors,
             persistence_k=persistence,
             power_share=missed_kw / size_kw if size_kw else None,
+            flat_power_share=flat_kw / size_kw if size_kw else None,
         )
 
 

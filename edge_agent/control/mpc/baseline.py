@@ -30,7 +30,7 @@ MIN_SCALE = {"humidity_ratio": 1.0, "pm25": 1.5, "pm10": 4.5}  # in K·h and in 
 PRICE_RANGE = (1 / 16, 64.0)  # of the base
 # Guideline 36's reset of supply air by the outdoor temperature, and water at its design temperature.
 SUPPLY_RESET_C, WATER_C = ((16.0, 21.0), (18.0, 13.0)), 7.0
-PEAK_MEMORY_H, PEAK_FADE_H = 0.15, 24 * 365.0
+PEAK_MEMORY_H, PEAK_FADE_H = 0.15, 24 * 90.0
 
 
 class Account(Strict):
@@ -93,10 +93,15 @@ def _finite(state: ZoneState) -> ZoneState:
 
 
 def _measured_peak_kw(inputs: MpcInputs) -> float:
-    """Of the last week, before the plan took over."""
-    steps = max(900 // inputs.horizon.step_s, 1)
-    power_kw = inputs.record.tail(7 * DAY_S // inputs.horizon.step_s).places[inputs.record.meter]["power_kw"]
-    return float(np.nan_to_num(np.fmax.reduce(np.convolve(power_kw, np.full(steps, 1 / steps), "valid"))))
+    """The middle one of the last week's daily peaks, before the plan took over."""
+    step_s = inputs.horizon.step_s
+    steps, power_kw = (
+        max(900 // step_s, 1),
+        inputs.record.tail(7 * DAY_S // step_s).places[inputs.record.meter]["power_kw"],
+    )
+    means = np.convolve(power_kw, np.full(steps, 1 / steps), "same")
+    daily = np.array([np.fmax.reduce(day) for day in np.array_split(means, 7) if day.size])
+    return float(np.median(daily[np.isfinite(daily)])) if np.isfinite(daily).any() else 0.0
 
 
 def _last_stage(inputs: MpcInputs) -> Stage:

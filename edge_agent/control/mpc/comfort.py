@@ -12,9 +12,9 @@ CO2_PRICE = 1.0  # a ppm·h, in the first half of the margin under the limit
 FOUL_AIR_FACTOR = 100.0  # beyond that; above any demand charge
 DEW_POINT_PRICE = 1.0  # a K·h, with no debt
 DEW_POINT_MARGIN_K = 0.3
-HEAVY_DUST_FACTOR = 8.0  # beyond twice the limit
 
-# By zone and tracer: the price of an hour at one unit over the limit. Damp is counted in kelvin of dew point.
+# By zone and tracer: the price of an hour at one unit over the limit. Dust is priced by the square of that.
+# Damp is counted in kelvin of dew point.
 ComfortPrices: TypeAlias = dict[tuple[str, TracerName], float]
 
 
@@ -28,5 +28,5 @@ def comfort_prices(inputs: MpcInputs, baseline: Baseline) -> ComfortPrices:
         )
         for dust in DUSTS:
             factor = max(baseline.price_factor(name, dust), 1.0)  # never under the stated price
-            prices[name, dust] = limits.dust_price * unit / getattr(limits, dust) * factor
+            prices[name, dust] = limits.dust_price * unit / getattr(limits, dust) ** 2 * factor
     return prices

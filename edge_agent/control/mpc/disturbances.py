@@ -26,7 +26,7 @@ from edge_agent.core.smoothing import smooth
 from edge_agent.forecasting.forecast import Forecast
 
 P90_SIGMAS = 1.2816
-CO2_SIGMAS = 2.5
+CO2_SIGMAS = 2.3
 CO2_CHECK_H = 0.3
 PEAK_SIGMAS, PEAK_INTERVAL_H = 2.0, 0.25
 # How long today's departure from the usual lasts, in hours.
@@ -204,9 +204,9 @@ class DisturbanceBuilder:
         if not filters:
             fixed = np.where(is_open, max(limits.min_ventilation, limits.ventilation_without_co2), 0.0)
             return AirLimits(np.full(crowd.size, np.inf), fixed, np.ones(crowd.size), announced)
-        upside, error = _upside(zone.forecast, "co2_load", horizon), filters.load_error * crowd
-        if upside[0]:
-            error[0] = np.clip(upside[0] / P90_SIGMAS, error[0] / 2, max(error[0] * 2, upside[0] / 4))
+        upside, usual_error = _upside(zone.forecast, "co2_load", horizon), filters.load_error * crowd / 2
+        error = usual_error.copy()
+        error[0] = np.clip(upside[0] / P90_SIGMAS, usual_error[0], max(4 * usual_error[0], upside[0] / 4))
         margin = CO2_SIGMAS * np.hypot(filters.level_error_ppm, error * horizon.step_s / 3600)
         # Readings that lie above the aim for a while show a bias, and the aim gives way by as much.
         lately = smooth(self._record.measured(name, "co2")[-64:], CO2_CHECK_H / self._record.step_h)[-1]

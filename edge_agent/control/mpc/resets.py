@@ -111,5 +111,5 @@ def _discomfort(inputs: MpcInputs, name: str, point: TrajectoryPoint, prices: Co
         over_k = dew_point(levels["humidity_ratio"]) - limits.dew_point_c + DEW_POINT_MARGIN_K
         cost = cost + DAMP_PRICE * prices[name, "humidity_ratio"] * np.maximum(over_k, 0) * is_open
     for dust in (each for each in DUSTS if each in levels):
-        cost = cost + prices[name, dust] * np.maximum(levels[dust] - getattr(limits, dust), 0) * is_open
+        cost = cost + prices[name, dust] * np.maximum(levels[dust] - getattr(limits, dust), 0) ** 2 * is_open
     return cost

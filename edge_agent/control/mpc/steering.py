@@ -96,7 +96,7 @@ def _temperatures(
     (low, high), gap = inputs.bands[name][stage].tolist(), inputs.zones[name].settings.limits.gap_k
     zone, last = solution.zones[name], last or (low, high)
     target, hvac_mode = _target(inputs, solution, name, stage), zone.hvac_mode[stage]
-    model = inputs.model.zones[name]
+    model, deadband_k = inputs.model.zones[name], inputs.zones[name].settings.limits.deadband_k
     ahead = zone.state.temperature[stage : stage + 3]
 
     def inward(edge: float, sign: int, before: float) -> float:
@@ -105,9 +105,12 @@ def _temperatures(
         if sign != hvac_mode:
             engages_at = before + (model.heating_lift_k if sign > 0 else 0)
             return before if may_stay and (sign * (ahead - engages_at) > CLEAR_K).all() else edge
-        if sign * (target - edge) < min(worth, CALM_K) / 2 or worth == np.inf:
+        depth = sign * (target - edge)
+        if depth < CALM_K / 2 or worth == np.inf:
             return edge
-        return before if may_stay and abs(target - before) < worth else round(target, 1)
+        # Within the deadband of the edge, it could never move back onto it.
+        moved = round(edge + sign * max(depth, deadband_k + 0.05), 1)
+        return before if may_stay and abs(target - before) < worth else moved
 
     heating, cooling = inward(low, 1, last[0]), inward(high, -1, last[1])
     return (heating, max(cooling, heating + gap)) if hvac_mode > 0 else (min(heating, cooling - gap), cooling)

@@ -13,7 +13,6 @@ from edge_agent.building.simulator import ZonePoint
 from edge_agent.control.mpc.comfort import (
     DEW_POINT_MARGIN_K,
     FOUL_AIR_FACTOR,
-    HEAVY_DUST_FACTOR,
     MISSING_HEAT_PRICE,
     ComfortPrices,
 )
@@ -31,6 +30,7 @@ TRUSTED_FLOW, TRUSTED_RISE = (
     0.3,
 )  # how far from the nominal flow a tangent is trusted; fresh air may rise more
 REACH_SLACK_K = 0.3
+DUST_KNOTS = np.array([0, 0.2, 0.7, 3])  # over the limit, as shares of it
 SLAB_H, WARM_K = 24, 1.0
 
 
@@ -137,7 +137,12 @@ class ZoneComponent:
             over = [Piece(0, np.inf, price * (dew_point(aim + 2) - dew_point(aim)) / 2)]
         else:
             aim = getattr(limits, tracer)
-            over = [Piece(0, aim, price), Piece(0, np.inf, price * HEAVY_DUST_FACTOR)]
+            knots = aim * DUST_KNOTS  # the chords of a parabola; the last has no end
+            widths = (*np.diff(knots[:-1]), np.inf)
+            over = [
+                Piece(0, width, price * slope)
+                for width, slope in zip(widths, knots[:-1] + knots[1:], strict=True)
+            ]
         return self._programme.variable(self._nominal.state.levels[tracer], Piece(-np.inf, aim), *over)
 
     def _rate(self, state: Affine, start: float) -> Quantity:
