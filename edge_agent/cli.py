@@ -4,16 +4,16 @@ import gc
 import signal
 import sys
 import time
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edge_agent.core.errors import ConfigError
-from edge_agent.program import new_app, run_app
+from edge_agent.operating import events
+from edge_agent.program import ConfigFile, new_app, run_app
 
 app = new_app("Forecast a station's air and plan its HVAC set-points.")
-ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The station's TOML file.")]
+app.add_typer(events.app, name="event")
 
 
 @app.command()

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
 
+from edge_agent.control.events import events_topic
 from edge_agent.control.outlook_settings import WeatherSettings
 from edge_agent.control.settings import ControlSettings
 from edge_agent.control.system import AirHandler, Chiller, HeatSource, Meter, System, systems
@@ -114,6 +115,7 @@ class MqttConfig(_Server):
     PORTS: ClassVar = {"mqtt": 1883, "mqtts": 8883}
 
     client_id: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    accept_events: bool = False
 
 
 class InfluxConfig(_Server):
@@ -248,7 +250,8 @@ class Config(Strict):
     def topics(self) -> list[str]:
         contacts = [contact.topic for zone in self.zones.values() for contact in zone.inhibit]
         sensors = [sensor.topic for entries in self.sensors.values() for sensor in entries]
-        return contacts + sensors + self.feed_topics
+        events = [events_topic(self.station.name)] * self.mqtt.accept_events
+        return contacts + sensors + self.feed_topics + events
 
 
 def load_config(path: Path) -> Config:

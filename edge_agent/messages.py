@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
+from edge_agent.control.events import Change, EventId
 from edge_agent.core.alarms import Alarm, Severity
+from edge_agent.core.schema import Strict
 from edge_agent.core.times import iso
 
 VALID_STEPS = 3
@@ -118,6 +120,36 @@ class PlantCommandMessage(_Command):
 AnyCommand = CommandMessage | PlantCommandMessage
 
 
+class EventMessage(Change):
+    """Adds an event, or replaces the pending one of its id. A time without an offset is the station's."""
+
+    version: Literal[1] = Field(default=1, alias="schema")
+    id: EventId | None = None
+    start: str | None = Field(None, description="A date and a time. The default is now.")
+    end: str = Field(description="A date and a time.")
+
+
+class CancelMessage(Strict):
+    """Ends the pending event of this id."""
+
+    version: Literal[1] = Field(default=1, alias="schema")
+    cancel: EventId
+
+
+class EventStatus(_Part):
+    """An event that is in force or still to come. With no zones, it is for every zone."""
+
+    id: str
+    zones: list[str]
+    start: Time
+    end: Time
+    hours: Literal["open", "closed"] | None
+    band: tuple[float, float] | None
+    hold: float | None
+    release: bool
+    note: str
+
+
 class AlarmDetail(_Part):
     """One kind at one place is one alarm. The place is empty for the whole station. Kinds may be added."""
 
@@ -163,5 +195,6 @@ class StatusMessage(_Alarmed, _Message):
     backlog: int = 0
     store_mb: float = 0
     drops: dict[str, int] = Field(default_factory=dict)
+    events: list[EventStatus] = Field(default_factory=list)
     zones: dict[str, PlaceStatus] = Field(default_factory=dict)
     plant: dict[str, PlaceStatus] = Field(default_factory=dict)  # air handlers, chillers, meters, the weather

@@ -2,10 +2,14 @@
 
 import io
 import sys
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from edge_agent.core.errors import UserError
+
+ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The station's TOML file.")]
 
 
 def new_app(summary: str) -> typer.Typer:

@@ -15,6 +15,7 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 from tests.servers import wait_for
 
 PLAN, COMMAND, STATUS = "stations/qinghe/hall/plan", "stations/qinghe/hall/command", "stations/qinghe/status"
+EVENTS = "stations/qinghe/events"
 
 
 def write_config(

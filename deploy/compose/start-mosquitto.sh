@@ -12,6 +12,7 @@ mkdir -p /etc/mosquitto
     account sensors "$MQTT_SENSORS_PASSWORD"
     account controller "$MQTT_CONTROLLER_PASSWORD"
     account fire-panel "$MQTT_FIRE_PANEL_PASSWORD"
+    account operator "$MQTT_OPERATOR_PASSWORD"
     account viewer "$MQTT_VIEWER_PASSWORD"
 } >"$passwords.new"
 mosquitto_passwd -U "$passwords.new"

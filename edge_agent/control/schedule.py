@@ -1,15 +1,24 @@
-"""A zone's hours and seasons, looked up for arrays of times."""
+"""A zone's hours, seasons and events, looked up for arrays of times.
 
+Three things say whether a zone is open. People who are in it outrank an event, and an event outranks the
+configured hours. An event's band is kept inside the zone's hard limits.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import pairwise
 
 import numpy as np
 
+from edge_agent.control.events import Event
 from edge_agent.control.settings import Bands, ControlSettings
-from edge_agent.core.arrays import Flags, Floats, Ints
+from edge_agent.core.arrays import Flags, Floats, Interval, Ints
 from edge_agent.core.calendar import DAY_S, EPOCH, Calendar
 
 Span = tuple[int, int]  # start and end, in Unix seconds
+FOR_EVER = 2**62
+RUN_UP_S = 3600  # a plant that starts this long before an event's opening aims at the event's band
 
 
 @dataclass(frozen=True)
@@ -32,32 +41,80 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Timetable:
-    """When a zone is open, and to which band: its configured hours, and spans in which it is occupied."""
+    """When a zone is open, and to which band. `events` are the zone's own, in the order they were added."""
 
     settings: ControlSettings
     calendar: Calendar
     occupied: tuple[Span, ...] = ()
+    events: tuple[Event, ...] = ()
 
     def schedule(self, times: Ints, length_s: int) -> Schedule:
-        """A step counts as open if the zone is open for any part of it."""
+        """A step counts as open if the zone is open for any part of it. So it is with an event's band."""
         days, index = np.unique(self.calendar.local(times) // DAY_S, return_inverse=True)
         seasons = np.array([_season(self.settings.bands, day) for day in days.tolist()])[index]
-        opened = self.is_open(times, length_s)
-        return Schedule(opened, seasons[:, 0:2], seasons[:, 2:4], seasons[:, 4] > 0, seasons[:, 5] > 0)
+        opened, configured = self.is_open(times, length_s), seasons[:, 2:4]
+        open_band, closed_band = seasons[:, 0:2], configured.copy()
+        for event in self.events:
+            if (wanted := event.wanted_band(self.settings.limits.gap_k)) and event.start < event.until:
+                band = self._within_limits(wanted, configured)
+                during = (times + length_s > event.start) & (times < event.until)
+                starting_for_it = (
+                    ~opened & (times + length_s + RUN_UP_S > event.start) & (times < event.start)
+                )
+                open_band[during | starting_for_it] = band[during | starting_for_it]
+                # While the zone is open, its closed band is a hard limit, and stays as it is.
+                closed_band[during & ~opened] = (band if event.hold else configured)[during & ~opened]
+        return Schedule(opened, open_band, closed_band, seasons[:, 4] > 0, seasons[:, 5] > 0)
 
     def is_open(self, times: Ints, length_s: int) -> Flags:
         """Whether the zone is open at any moment within `length_s` of each time."""
-        calendar = self.calendar
-        local = calendar.local(times)
-        days = np.arange(local.min() // DAY_S - 1, (local.max() + length_s) // DAY_S + 1)
         opened = np.zeros(times.shape, bool)
-        kinds = zip(days.tolist(), calendar.weekday(days).tolist(), calendar.is_holiday(days), strict=True)
-        for day, weekday, holiday in kinds:
-            for start, end in self.settings.hours.spans(weekday, holiday):
-                opened |= (local + length_s > day * DAY_S + start * 60) & (local < day * DAY_S + end * 60)
+        for start, end, hours in _stretches(self.events):
+            first, last = np.maximum(times, start), np.minimum(times + length_s, end)
+            if hours != "closed" and (rows := first < last).any():
+                opened[rows] |= hours == "open" or self._within_hours(first[rows], last[rows])
         for start, end in self.occupied:
             opened |= (times + length_s > start) & (times < end)
         return opened
+
+    def outside_closures(self, entries: Floats, now: int, step_s: int) -> Floats:
+        """Expected passengers, less those of a closure. The file may still hold the usual day."""
+        times, kept = now + step_s * np.arange(entries.size), entries.copy()
+        for start, end, hours in _stretches(self.events):
+            if hours == "closed":
+                kept[(times + step_s > start) & (times < end)] = np.nan
+        return kept
+
+    def _within_hours(self, starts: Ints, ends: Ints) -> Flags:
+        calendar = self.calendar
+        first = calendar.local(starts)
+        last = first + ends - starts
+        days = np.arange(first.min() // DAY_S - 1, last.max() // DAY_S + 1)
+        opened = np.zeros(starts.shape, bool)
+        kinds = zip(days.tolist(), calendar.weekday(days).tolist(), calendar.is_holiday(days), strict=True)
+        for day, weekday, holiday in kinds:
+            for start, end in self.settings.hours.spans(weekday, holiday):
+                opened |= (last > day * DAY_S + start * 60) & (first < day * DAY_S + end * 60)
+        return opened
+
+    def _within_limits(self, wanted: Interval, closed_band: Floats) -> Floats:
+        """For each step, the nearest band that the config would accept as the open band."""
+        limits, (lowest, highest) = self.settings.limits, closed_band.T
+        heating, cooling = (
+            limits.heating_range or (lowest, highest),
+            limits.cooling_range or (lowest, highest),
+        )
+        top = np.minimum(cooling[1], highest)
+        low = np.clip(wanted[0], np.maximum(heating[0], lowest), np.minimum(heating[1], top - limits.gap_k))
+        return np.column_stack([low, np.clip(wanted[1], np.maximum(cooling[0], low + limits.gap_k), top)])
+
+
+def _stretches(events: Sequence[Event]) -> Iterator[tuple[int, int, str | None]]:
+    """All of time, cut at the events' edges, with the hours that the latest event gives each part."""
+    changes = [event for event in reversed(events) if event.hours]
+    edges = {-FOR_EVER, FOR_EVER, *(edge for event in changes for edge in (event.start, event.until))}
+    for start, end in pairwise(sorted(edges)):
+        yield start, end, next((event.hours for event in changes if event.overlaps(start, end)), None)
 
 
 def _season(bands: Bands, day: int) -> tuple[float, ...]:

@@ -1,7 +1,12 @@
-"""Unix seconds as the text that every output uses."""
+"""Unix seconds as text: in UTC for programs, and in the station's time for people."""
 
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 
 def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def local_text(seconds: float, timezone: str, form: str = "%a %Y-%m-%d %H:%M") -> str:
+    return datetime.fromtimestamp(seconds, ZoneInfo(timezone)).strftime(form)

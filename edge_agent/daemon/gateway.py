@@ -18,6 +18,7 @@ from edge_agent.daemon.alarms import STATION, AlarmBoard
 from edge_agent.daemon.clock import Clock, ClockWatch
 from edge_agent.daemon.commander import Commander, Ledger
 from edge_agent.daemon.cycles import Cycles
+from edge_agent.daemon.events import Events
 from edge_agent.daemon.history import History
 from edge_agent.daemon.housekeeping import Housekeeping, StoreGuard
 from edge_agent.daemon.ingest import Ingest
@@ -62,10 +63,12 @@ class Gateway:
         self.intake = Intake({place.name: place.sensors for place in self._places}, station.timezone, step_s)
         self.inhibits = Inhibits({place.name: place.inhibit for place in self._places})
         self.outlooks = Outlooks(config, OutlookStore(self.store.database), self.guard, self.alarms)
+        self.events = Events(config, {place.name: place.zones for place in self._places}, clock, self.alarms)
         self.ingest = Ingest(
             self.intake,
             self.inhibits,
             self.outlooks,
+            self.events,
             self._own_topics(),
             step_s,
             clock,
@@ -76,7 +79,7 @@ class Gateway:
         self._resume()
 
         clock_watch = ClockWatch(clock, station.clock_settle_s)
-        interlocks = Interlocks(self.inhibits, clock, clock_watch, self.guard, self.uplink)
+        interlocks = Interlocks(self.inhibits, self.events, clock, clock_watch, self.guard, self.uplink)
         recorder = Recorder(station, self.store, self.outbox, self.guard, self.alarms, housekeeping)
         self.runners = self._runners(interlocks, recorder)
         self.cycles = Cycles(
@@ -84,7 +87,15 @@ class Gateway:
         )
         commanders = self._commanders(interlocks, clock_watch)
         self.publisher = Publisher(
-            station, config.zones, self.runners, commanders, self.uplink, clock, self.alarms, housekeeping
+            station,
+            config.zones,
+            self.runners,
+            commanders,
+            self.uplink,
+            clock,
+            self.alarms,
+            housekeeping,
+            self.events,
         )
 
     def new_drain(self) -> "Drain | None":
@@ -129,7 +140,15 @@ class Gateway:
             sensed = {name: histories[name] for name in system.places if name in config.sensors}
             runners.append(
                 SystemRunner(
-                    config, system, sensed, weather, self.outlooks, interlocks, self.alarms, recorder
+                    config,
+                    system,
+                    sensed,
+                    weather,
+                    self.outlooks,
+                    self.events,
+                    interlocks,
+                    self.alarms,
+                    recorder,
                 )
             )
         return runners

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from edge_agent.daemon.clock import Clock
+from edge_agent.daemon.events import Events
 from edge_agent.daemon.housekeeping import StoreGuard
 from edge_agent.daemon.interlocks import Inhibits
 from edge_agent.daemon.outlooks import Outlooks
@@ -28,6 +29,7 @@ class Ingest:
         intake: Intake,
         inhibits: Inhibits,
         outlooks: Outlooks,
+        events: Events,
         own_topics: Collection[str],
         step_s: int,
         clock: Clock,
@@ -37,7 +39,7 @@ class Ingest:
     ) -> None:
         self._intake, self._inhibits, self._own_topics = intake, inhibits, frozenset(own_topics)
         self._clock, self._store, self._guard, self._drops = clock, store, guard, station_drops
-        self._outlooks = outlooks
+        self._outlooks, self._events = outlooks, events
         self._examples_every_s = min(EXAMPLES_EVERY_S, step_s)
         self._unacknowledged: list[int] = []
         self._retry_at = self._examples_at = -float("inf")
@@ -58,7 +60,7 @@ class Ingest:
 
     def take(self, messages: Sequence[Message]) -> None:
         now, intake, contacts = self._clock.now(), self._intake, self._inhibits.by_topic
-        feeds = self._outlooks.by_topic
+        feeds, events_topic = self._outlooks.by_topic, self._events.topic
         full = len(intake.batch.rows) > MAX_UNSTORED
         for topic, payload, retained, redelivered, message_id, qos in messages:
             if qos:
@@ -70,9 +72,10 @@ class Ingest:
                     self._inhibits.accept(topic, payload, self._clock.monotonic(), current)
                 if topic in feeds:
                     self._outlooks.accept(topic, payload, now)
-                if topic in self._own_topics:
-                    if self.awaited_marker and self.awaited_marker in payload and not retained:
-                        self.awaited_marker = None
+                if topic == events_topic:
+                    self._events.accept(payload, repeated=retained or redelivered)
+                elif topic in self._own_topics:
+                    self._watch_for_marker(payload, retained)
                 elif full and not qos:
                     self._drops["store_unwritable"] += 1
                 else:
@@ -80,6 +83,10 @@ class Ingest:
             except Exception:  # or the broker would deliver the same message for ever
                 log.exception("a message could not be handled, and is left out")
                 self._drops["unhandled_message"] += 1
+
+    def _watch_for_marker(self, payload: bytes, retained: bool) -> None:
+        if self.awaited_marker and self.awaited_marker in payload and not retained:
+            self.awaited_marker = None
 
     def commit(self) -> list[int]:
         """Store what has been taken, and return the ids of the messages that may now be acknowledged."""

@@ -1,7 +1,8 @@
 """The conditions under which the agent must not command, whatever it has planned.
 
-They are an inhibit input that is set or unknown, a clock in doubt, a store that cannot record a command,
-and a broker that is away. The cycle reads them before it plans, and the commander again before it sends.
+They are an inhibit input that is set or unknown, an event that releases the plant, a clock in doubt, a store
+that cannot record a command, and a broker that is away. The cycle reads them before it plans, and the
+commander again before it sends.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from collections.abc import Mapping, Sequence
 import jmespath
 
 from edge_agent.daemon.clock import Clock, ClockWatch
+from edge_agent.daemon.events import Events
 from edge_agent.daemon.housekeeping import StoreGuard
 from edge_agent.links.mqtt import Uplink
 from edge_agent.sensing.formats import device_json
@@ -50,15 +52,21 @@ class Inhibits:
 
 class Interlocks:
     def __init__(
-        self, inhibits: Inhibits, clock: Clock, clock_watch: ClockWatch, guard: StoreGuard, uplink: Uplink
+        self,
+        inhibits: Inhibits,
+        events: Events,
+        clock: Clock,
+        clock_watch: ClockWatch,
+        guard: StoreGuard,
+        uplink: Uplink,
     ) -> None:
         self._inhibits, self._clock, self._clock_watch = inhibits, clock, clock_watch
-        self._guard, self._uplink = guard, uplink
+        self._events, self._guard, self._uplink = events, guard, uplink
 
     def hold(self, place: str) -> str | None:
         """Why the place's plant must be left to its own control, if it must."""
-        if inhibit := self.inhibit(place):
-            return inhibit
+        if reason := self.inhibit(place) or self._events.release(place):
+            return reason
         if not self._clock_watch.trusted():
             return "the clock is not trusted"
         if self._guard.failing:

@@ -26,11 +26,20 @@ class Place:
     max_silence_s: int = MAX_SILENCE_S  # for how long a held value may stand in for a reading, in control
     takes_commands: bool = False
     is_zone: bool = False
+    zones: Sequence[str] = ()  # that it is, or serves
 
 
 def places_of(config: Config) -> list[Place]:
     places = [
-        Place(name, zone.sensors, zone.inhibit, zone.max_silence_s, zone.mode == "active", is_zone=True)
+        Place(
+            name,
+            zone.sensors,
+            zone.inhibit,
+            zone.max_silence_s,
+            zone.mode == "active",
+            is_zone=True,
+            zones=[name],
+        )
         for name, zone in config.zones.items()
     ]
     for system in config.systems.values():
@@ -43,7 +52,9 @@ def _plant(config: Config, system: System, name: str) -> Place:
     served = [config.zones[zone] for zone in system.served_by(name)]
     contacts = list(dict.fromkeys(contact for zone in served for contact in zone.inhibit))
     commanded = name in system.commanded_plant and all(zone.mode == "active" for zone in served)
-    return Place(name, config.sensors.get(name, ()), contacts, takes_commands=commanded)
+    return Place(
+        name, config.sensors.get(name, ()), contacts, takes_commands=commanded, zones=system.served_by(name)
+    )
 
 
 class Command(NamedTuple):

@@ -13,6 +13,7 @@ from edge_agent.core.times import iso
 from edge_agent.daemon.alarms import STATION, AlarmBoard
 from edge_agent.daemon.clock import Clock
 from edge_agent.daemon.commander import Commander
+from edge_agent.daemon.events import Events
 from edge_agent.daemon.housekeeping import Housekeeping
 from edge_agent.daemon.places import Report, Runner
 from edge_agent.links.mqtt import Uplink
@@ -31,10 +32,11 @@ class Publisher:
         clock: Clock,
         alarms: AlarmBoard,
         housekeeping: Housekeeping,
+        events: Events,
     ) -> None:
         self._station, self._commanders, self._uplink = station, commanders, uplink
         self._clock, self._alarms, self._housekeeping = clock, alarms, housekeeping
-        self._zones = zones
+        self._zones, self._events = zones, events
         self._runners = {place: runner for runner in runners for place in runner.places}
         self._statuses = {place: PlaceStatus(mode="starting") for place in self._runners}
 
@@ -48,6 +50,8 @@ class Publisher:
 
     def release_held(self) -> bool:
         """Release each place that an interlock holds, without waiting for a cycle. Says if there was one."""
+        if self._events.refresh():
+            self.announce()
         held = [place for place, commander in self._commanders.items() if commander.release_if_held()]
         for place in held:
             self._runners[place].note_release(place)
@@ -66,6 +70,7 @@ class Publisher:
             backlog=self._housekeeping.backlog,
             store_mb=self._housekeeping.store_mb,
             drops=dict(self._housekeeping.drops),
+            events=self._events.pending(),
             zones={name: self._statuses[name] for name in self._zones},
             plant={name: status for name, status in self._statuses.items() if name not in self._zones},
         )

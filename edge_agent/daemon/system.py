@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from edge_agent.building.estimator import LATE_S
 from edge_agent.config import Config
+from edge_agent.control.schedule import Timetable
 from edge_agent.control.system import System
 from edge_agent.core.alarms import AlarmKind
 from edge_agent.core.channels import WEATHER
@@ -21,6 +22,7 @@ from edge_agent.cycle import Outcome, ServedSystem, cycle
 from edge_agent.daemon import saved_state
 from edge_agent.daemon.alarms import AlarmBoard
 from edge_agent.daemon.artefacts import Artefacts
+from edge_agent.daemon.events import Events
 from edge_agent.daemon.history import History
 from edge_agent.daemon.interlocks import Interlocks
 from edge_agent.daemon.outlooks import Outlooks
@@ -44,12 +46,14 @@ class SystemRunner:
         histories: Mapping[str, History],
         weather: WeatherRunner | None,
         outlooks: Outlooks,
+        events: Events,
         interlocks: Interlocks,
         alarms: AlarmBoard,
         recorder: Recorder,
     ) -> None:
         self._system, self._histories, self._weather, self._outlooks = system, histories, weather, outlooks
         self._interlocks, self._alarms, self._recorder = interlocks, alarms, recorder
+        self._events = events
         self.places: Sequence[str] = system.places
         self._artefacts = Artefacts(config, system, alarms)
         self._let_go: queue.SimpleQueue[tuple[str, bool]] = queue.SimpleQueue()
@@ -134,12 +138,7 @@ class SystemRunner:
         self, readings: Mapping[str, Window], now: int, stale: Mapping[str, str]
     ) -> tuple[ServedSystem, Outcome]:
         system, files = self._system, self._artefacts
-        inputs = {
-            name: ZoneInputs(
-                self._interlocks.hold(name) or stale.get(name), files.expected_passengers(name, now)
-            )
-            for name in system.zones
-        }
+        inputs = {name: self._inputs(name, now, stale.get(name)) for name in system.zones}
         given = (self._state, readings, now, inputs, self._outlooks.for_tariff(system.meter.tariff, now))
         try:
             outcome = cycle(files.served, *given)
@@ -154,6 +153,14 @@ class SystemRunner:
             return files.untrained, cycle(files.untrained, *given)
         self._alarms.end(AlarmKind.CYCLE_FAILED, system.name)
         return files.served, outcome
+
+    def _inputs(self, zone: str, now: int, stale: str | None) -> ZoneInputs:
+        served, events = self._artefacts.served, self._events.of_zone(zone, now)
+        expected = self._artefacts.expected_passengers(zone, now)
+        if events and expected is not None:
+            timetable = Timetable(self._system.zones[zone], served.calendar, events=events)
+            expected = timetable.outside_closures(expected, now, served.step_s)
+        return ZoneInputs(self._interlocks.hold(zone) or stale, expected, events=events)
 
     def _raise_alarms(self, outcome: Outcome, stale: Mapping[str, str]) -> None:
         alarms = self._alarms

@@ -59,7 +59,7 @@ class Sniffer:
 
     def describe(self, topic: str, payload: bytes, retained: bool) -> Iterator[str]:
         """Every line is a TOML comment, so the whole output can be pasted into the config."""
-        if topic.startswith(self._own) and topic.endswith(("/plan", "/command", "/status")):
+        if topic.startswith(self._own) and topic.endswith(("/plan", "/command", "/status", "/events")):
             return
         shown = payload[:SHOWN_BYTES].decode(errors="replace")
         yield f"# {topic!r}{' (retained)' * retained}: {shown!r}{' ...' * (len(payload) > SHOWN_BYTES)}"

@@ -36,6 +36,10 @@ class Status:
                 )
             )
             lines += _details("", {"dropped": _listed(self.document["drops"], "{} {}")})
+            for event in self.document.get("events", ()):
+                lines += _details(
+                    "", {"event": "{id} from {start} until {end} {note}".format(**event).strip()}
+                )
             for name, place in _places(self.document).items():
                 lines += _place_lines(name, place)
         return "\n".join(lines)

@@ -20,6 +20,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from edge_agent.core.errors import BundleError
+from edge_agent.storage.files import opened, replace_durably, sync, write_durably
 
 KEPT_VERSIONS = 5
 PAUSE_S = 7 * 86_400
@@ -111,7 +112,7 @@ def roll_back(link: Path, now: float) -> str:
         _save(versions, replace(record, rolled_back_at=now))
         if not earlier:
             link.unlink()
-            _sync(link.parent)
+            sync(link.parent)
             return "the baseline"
         _point(link, earlier[-1])
         return str(link.parent / earlier[-1])
@@ -134,8 +135,8 @@ def _store(folder: Path, files: Mapping[str, bytes], verify: Callable[[Path], ob
     folder.mkdir()
     try:
         for name, content in files.items():
-            _write(folder / name, content)
-        _sync(folder)
+            write_durably(folder / name, content)
+        sync(folder)
         verify(folder)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
@@ -170,7 +171,7 @@ def _point(link: Path, target: str, adopted: Path | None = None) -> None:
     elif link.is_dir() and not link.is_symlink():
         link.rmdir()  # it is empty
     next_link.replace(link)
-    _sync(link.parent)
+    sync(link.parent)
 
 
 def _prune(versions: Path, served: list[str]) -> None:
@@ -183,37 +184,14 @@ def _prune(versions: Path, served: list[str]) -> None:
 
 
 def _save(versions: Path, record: Record) -> None:
-    draft = versions / f"{RECORD}.new"
-    draft.unlink(missing_ok=True)
-    _write(draft, json.dumps(asdict(record), indent=2).encode())
-    draft.replace(versions / RECORD)
-    _sync(versions)
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.write_bytes(content)
-    _sync(path)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-def _sync(path: Path) -> None:
-    with _opened(path) as descriptor:
-        os.fsync(descriptor)
+    replace_durably(versions / RECORD, json.dumps(asdict(record), indent=2).encode())
 
 
 @contextmanager
 def _locked(link: Path) -> Iterator[None]:
     """Keeps other switches out, and first settles one that was cut short."""
     next_link = versions_folder(link) / NEXT_LINK
-    with _opened(next_link.parent) as descriptor:
+    with opened(next_link.parent) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         if next_link.is_symlink() and not os.path.lexists(link):
             next_link.replace(link)

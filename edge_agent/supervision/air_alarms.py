@@ -16,7 +16,10 @@ from edge_agent.core.window import Window
 
 DELAY_S, DELAY_STEPS = 600, 2
 TEMPERATURE_MARGIN_K = 2.0
-RECOVERY_S, RECOVERY_MARGIN_K = 3600, 5.0  # just after opening, while the plant catches up
+RECOVERY_S, RECOVERY_MARGIN_K = (
+    3600,
+    5.0,
+)  # after an opening or an event narrows the band, while the plant catches up
 CO2_MARGIN = 0.1  # of the limit
 # Dust limits are daily means, which a busy hour may pass. Smog that is worse outside is no fault of the
 # plant, until the zone is unfit to stay in.
@@ -61,8 +64,9 @@ def air_alarms(
 def _excesses(timetable: Timetable, recent: Window, fresh: Mapping[str, float]) -> dict[AlarmKind, Floats]:
     """How far each step is past its limit, in units of the alarm's margin."""
     limits, hours = timetable.settings.limits, timetable.schedule(recent.times, recent.step_s)
-    just_opened = hours.is_open & ~timetable.is_open(recent.times - RECOVERY_S, recent.step_s)
-    margin_k = np.where(just_opened, RECOVERY_MARGIN_K, TEMPERATURE_MARGIN_K)
+    before = timetable.schedule(recent.times - RECOVERY_S, recent.step_s).band
+    narrowed = (hours.band[:, 0] > before[:, 0]) | (hours.band[:, 1] < before[:, 1])
+    margin_k = np.where(narrowed, RECOVERY_MARGIN_K, TEMPERATURE_MARGIN_K)
     smog = fresh.get("outdoor_pm25", 0.0) / limits.pm25
     dust_margin = min(max(DUST_RATIO, 1 + smog), SMOG_RATIO) - 1
     return {

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from edge_agent.control import measurements, occupancy
+from edge_agent.control.events import Event as OperatorEvent
 from edge_agent.control.mpc.steering import spend_changes
 from edge_agent.control.schedule import Timetable
 from edge_agent.control.setpoint import Setpoint
@@ -26,6 +27,7 @@ class ZoneInputs:
 
     hold: str | None = None  # a reason to release the plant, such as an inhibit input
     expected_passengers: Floats | None = None  # entries in each coming step; NaN where none are expected
+    events: tuple[OperatorEvent, ...] = ()
 
 
 class ZoneWatch:
@@ -48,7 +50,7 @@ class ZoneWatch:
         self.trusted = {
             key: value for key, value in self.measured.items() if not (self._co2_doubted and key == "co2")
         }
-        hours = Timetable(settings, calendar)
+        hours = Timetable(settings, calendar, events=inputs.events)
         self._occupied_until = occupancy.occupied_until(hours, window, self.trusted, state.occupied_until)
         spans = occupancy.expected_spans(inputs.expected_passengers, window.end, window.step_s)
         if self._occupied_until > window.end:

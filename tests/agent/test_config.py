@@ -8,6 +8,7 @@ from edge_agent.config import load_config, secret
 from edge_agent.core.errors import ConfigError
 from edge_agent.messages import (
     CommandMessage,
+    EventMessage,
     PlanMessage,
     PlantCommandMessage,
     PlantPlanMessage,
@@ -90,6 +91,7 @@ def test_secrets_come_from_systemd_credentials_or_the_environment(tmp_path, monk
         ("plant-plan", PlantPlanMessage),
         ("plant-command", PlantCommandMessage),
         ("status", StatusMessage),
+        ("event", EventMessage),
     ],
 )
 def test_the_published_schemas_are_those_of_the_messages(name, model):

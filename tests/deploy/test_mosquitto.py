@@ -8,11 +8,11 @@ import pytest
 
 from edge_agent.config import MqttConfig
 from edge_agent.links.mqtt import BrokerError, Connection
-from tests.daemons import COMMAND, PLAN, STATUS, Agent, Peer, write_config
+from tests.daemons import COMMAND, EVENTS, PLAN, STATUS, Agent, Peer, write_config
 from tests.servers import Mosquitto, program, wait_for
 
 SAMPLES = Path(__file__).parents[2] / "deploy" / "mosquitto"
-USERS = ("edge-agent", "sensors", "controller", "fire-panel", "viewer")
+USERS = ("edge-agent", "sensors", "controller", "fire-panel", "operator", "viewer")
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def login(broker, user, topics=()):
 
 
 def test_each_account_publishes_only_its_own_topics(broker):
-    topics = (COMMAND, PLAN, STATUS, "fire/hall", "plant/ahu1", "sensors/hall")
+    topics = (COMMAND, PLAN, STATUS, EVENTS, "fire/hall", "plant/ahu1", "sensors/hall")
     with ExitStack() as stack:
         witness = stack.enter_context(login(broker, "edge-agent", ["#"]))
         for user in USERS:
@@ -48,6 +48,7 @@ def test_each_account_publishes_only_its_own_topics(broker):
         ("edge-agent", COMMAND),
         ("edge-agent", PLAN),
         ("edge-agent", STATUS),
+        ("operator", EVENTS),
         ("fire-panel", "fire/hall"),
         ("controller", "plant/ahu1"),
         ("sensors", "plant/ahu1"),
