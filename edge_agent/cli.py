@@ -1,6 +1,7 @@
 """The `edge-agent` program. Commands import their libraries when run, so `--help` and `status` are quick."""
 
 import gc
+import os
 import signal
 import sys
 import time
@@ -18,22 +19,31 @@ app.add_typer(events.app, name="event")
 
 @app.command()
 def run(config: ConfigFile) -> None:
-    """Run the daemon until SIGTERM."""
+    """Run the daemon until SIGTERM. It reloads the config when the file changes, or on SIGHUP."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until there is a daemon to stop
-    from edge_agent.config import load_config
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    from edge_agent.daemon.config_watch import ConfigWatch
     from edge_agent.footprint import keep_small
+    from edge_agent.storage.state_folder import wait_for_restore
 
-    settings = load_config(config)
+    watch = ConfigWatch(config)
+    settings = watch.read()
+    signal.signal(signal.SIGHUP, lambda *_: watch.request())
     keep_small()
     from edge_agent.daemon.alarms import log_to_stderr
     from edge_agent.daemon.service import Daemon
 
     log_to_stderr()
-    daemon = Daemon(settings)
+    daemon = Daemon(settings, watch=watch)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: daemon.stop())
     gc.freeze()  # what start-up made stays, so later collections need not walk it
     daemon.run()
+    if daemon.makes_way:
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # which the next program inherits
+        wait_for_restore(settings.station.state_dir)
+        os.execv(sys.executable, sys.orig_argv)  # the same process, so systemd sees no restart
 
 
 @app.command()

@@ -75,6 +75,13 @@ class AlarmBoard:
         for alarm in wanted.values():
             self._put(alarm, math.inf)
 
+    def lapse_at_places(self, after_s: float) -> None:
+        """Under a new config nothing may be left to end an alarm. So each ends, unless it is raised again."""
+        until = self._clock.monotonic() + after_s
+        for key, standing in self._standing.copy().items():
+            if standing.alarm.place != STATION:
+                self._standing[key] = standing._replace(until=min(standing.until, until))
+
     def at(self, place: str) -> list[Alarm]:
         """Oldest first."""
         now, standing = self._clock.monotonic(), self._standing.copy().values()

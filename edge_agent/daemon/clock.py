@@ -30,7 +30,7 @@ class ClockWatch:
     """After a jump the clock is doubted until it is synchronised or has run steadily."""
 
     def __init__(self, clock: Clock, settle_s: float) -> None:
-        self._clock, self._settle_s = clock, settle_s
+        self._clock, self.settle_s = clock, settle_s
         self._offset = clock.now() - clock.monotonic()
         self._jumped_at: float | None = None
         self._lock = threading.Lock()
@@ -54,4 +54,4 @@ class ClockWatch:
 
     def _settled(self, now: float, steady_s: float) -> bool:
         synced = self._clock.last_sync()
-        return steady_s >= self._settle_s or (synced is not None and 0 <= now - synced <= steady_s + 2)
+        return steady_s >= self.settle_s or (synced is not None and 0 <= now - synced <= steady_s + 2)

@@ -37,6 +37,7 @@ class Cycles:
         self._jumps = 0
         self._progress_at = clock.monotonic()
         self.stop = threading.Event()
+        self.in_round = threading.Lock()  # whoever else holds it keeps the next round from starting
         if self._last > clock.now() + step_s:
             clock_watch.doubt()
 
@@ -68,7 +69,8 @@ class Cycles:
 
     def run(self, publish: Callable[[Report], None], done: Callable[[], None]) -> None:
         while not self.stop.is_set():
-            if self.tick(publish):
-                done()
+            with self.in_round:
+                if not self.stop.is_set() and self.tick(publish):
+                    done()
             due_in = self._last + self._step_s + self._delay_s - self._clock.now()
             self.stop.wait(self._clock.real_seconds(min(max(due_in, 0), MAX_SLEEP_S)))

@@ -40,6 +40,16 @@ class Inhibits:
     def forget(self) -> None:
         self._heard = {}
 
+    def take_over(self, earlier: "Inhibits") -> None:
+        self._heard = {each: earlier._heard[each] for each in self.contacts & earlier._heard.keys()}
+
+    @property
+    def contacts(self) -> set[InhibitSettings]:
+        return {contact for contacts in self.by_topic.values() for contact in contacts}
+
+    def has_heard(self, contacts: set[InhibitSettings]) -> bool:
+        return contacts <= self._heard.keys()
+
     def reason(self, place: str, monotonic: float) -> str | None:
         for contact in self._places[place]:
             heard = self._heard.get(contact)

@@ -40,6 +40,15 @@ class Publisher:
         self._runners = {place: runner for runner in runners for place in runner.places}
         self._statuses = {place: PlaceStatus(mode="starting") for place in self._runners}
 
+    def take_over(self, earlier: "Publisher") -> None:
+        """From that of the config before. Only places that are no longer commanded are released."""
+        self._statuses |= {
+            place: each for place, each in earlier._statuses.items() if place in self._statuses
+        }
+        for place in earlier._commanders.keys() - self._commanders.keys():
+            earlier._commanders[place].release("the config no longer commands it")
+            earlier._runners[place].note_release(place)
+
     def publish(self, report: Report) -> None:
         place = report.place
         self._statuses[place] = report.status

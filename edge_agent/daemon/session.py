@@ -84,6 +84,18 @@ class Session:
         if (stored := self._ingest.commit()) and self._link:
             self._link.acknowledge(stored)
 
+    def hand_over(
+        self, ingest: Ingest, announce: Callable[[], None], subscriptions: Subscriptions | None
+    ) -> None:
+        """Serve the gateway of a changed config, on the same connection."""
+        self._ingest, self._announce = ingest, announce
+        self._subscriptions = subscriptions or self._subscriptions
+        try:
+            if subscriptions and self._link:
+                self._subscribe(self._link, is_new=False)
+        except BrokerError as error:
+            self._lose(error)
+
     def close(self) -> None:
         self.commit()
         if link := self._link:
@@ -97,14 +109,17 @@ class Session:
         self._link, self._uplink.marker = link, secrets.token_hex(6)
         self._connected_at = self._heard_at = self._marked_at = time.monotonic()
         self._ingest.begin(self._uplink.marker.encode() if link.resumed else None)
-        self._subscriptions.apply(link)
-        refused = ", ".join(topic for topic in self._subscriptions.refused if topic != self._status_topic)
-        evidence = refused and f"the broker refused {refused}"
-        self._alarms.set(AlarmKind.SUBSCRIPTION_REFUSED, STATION, evidence, "check its access list")
+        self._subscribe(link, is_new=not link.resumed)
         self._alarms.end(AlarmKind.BROKER_AWAY, STATION)
         self._uplink.sender = link
         log.info("connected to %s", self._mqtt.url)
         self._announce()
+
+    def _subscribe(self, link: Connection, is_new: bool) -> None:
+        self._subscriptions.apply(link, is_new)
+        refused = ", ".join(topic for topic in self._subscriptions.refused if topic != self._status_topic)
+        evidence = refused and f"the broker refused {refused}"
+        self._alarms.set(AlarmKind.SUBSCRIPTION_REFUSED, STATION, evidence, "check its access list")
 
     def _renew(self, old: Connection) -> None:
         """Replace a session whose subscriptions are not known, once its backlog is stored.

@@ -22,10 +22,13 @@ class Subscriptions:
         self.refused: list[str] = []
         self.unknown = False  # whether the session may hold others, of which there is no record
 
-    def apply(self, link: Connection) -> None:
-        """Subscribe, and then end the old subscriptions, so that no message falls between the two."""
-        old = self._recorded() if link.resumed else []
-        self.unknown = link.resumed and not old
+    def apply(self, link: Connection, is_new: bool) -> None:
+        """Subscribe, and then end the old subscriptions, so that no message falls between the two.
+
+        A session that `is_new` has no old ones.
+        """
+        old = [] if is_new else self._recorded()
+        self.unknown = not is_new and not old
         if not self.unknown:
             self._record([*old, *self.filters])
         self.refused = link.subscribe(self.filters)

@@ -71,6 +71,14 @@ class SystemRunner:
                 control = control.with_zone(name, zone.model_copy(update=changed))
         self._state = replace(self._state, control=control)
 
+    def take_over(self, earlier: "SystemRunner", config: Config) -> None:
+        """From the runner of the same places under the config before, which has more than the store keeps."""
+        if earlier._system.links == self._system.links:
+            earlier._settle_control()
+            self._state, self.issued_at = replace(earlier._state, estimates=None), earlier.issued_at
+            self._note_sensors(config)
+            self._control_before = self._state.control
+
     def note_release(self, place: str, command_unsent: bool = False) -> None:
         self._let_go.put((place, command_unsent))
 

@@ -99,6 +99,10 @@ class Intake:
                 for channel in added - source.cadences.keys():
                     self._add_part(source, channel, Cadence(first=now, last=now))
 
+    def all_memories(self) -> Batch:
+        """To store before another intake resumes, since a source is otherwise saved only now and then."""
+        return Batch(sources={source.id: source for each in self._sources.values() for source in each})
+
     def accept(self, topic: str, payload: bytes, now: float, fresh: bool) -> None:
         """`fresh` is false for a retained or queued message, whose age only a stamp can tell."""
         causes = self._causes

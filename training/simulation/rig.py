@@ -59,6 +59,10 @@ class Rig:
         self.close()
         self.gateway = self._start()
 
+    def reload(self, config: Config) -> None:
+        """Take up a changed config, as the service does."""
+        self.gateway, self.config = self.gateway.successor(config), config
+
     def close(self) -> None:
         self.gateway.close()
 
