@@ -88,6 +88,25 @@ def status(
 
 
 @app.command()
+def explain(
+    config: ConfigFile,
+    at: Annotated[
+        str, typer.Option(metavar="TIME", help="14:05, 'yesterday 14:05' or '2026-10-01 14:05'.")
+    ] = "now",
+    zone: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A zone or shared plant. [default: all]")
+    ] = None,
+) -> None:
+    """Say what the agent saw, expected and commanded at a time, why, and whether the plant obeyed."""
+    from edge_agent.config import load_config
+    from edge_agent.diagnostics.explain import explanation
+    from edge_agent.operating.when import past_time
+
+    settings = load_config(config)
+    print(explanation(settings, past_time(at, settings.station.timezone, int(time.time())), zone or ()))
+
+
+@app.command()
 def rollback(
     config: ConfigFile,
     zone: Annotated[str | None, typer.Option(help="Needed if several zones have a bundle.")] = None,

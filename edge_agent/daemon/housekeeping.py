@@ -17,6 +17,7 @@ from edge_agent.daemon.alarms import STATION, AlarmBoard
 from edge_agent.daemon.clock import Clock
 from edge_agent.sensing.intake import LATEST_S
 from edge_agent.storage.database import StoreError, StoreReplaced
+from edge_agent.storage.decisions import MAX_DECISIONS
 from edge_agent.storage.outbox import Outbox, Worth
 from edge_agent.storage.store import Store
 
@@ -87,6 +88,7 @@ class Housekeeping:
             for place in self._places[self._cycles % PRUNE_EVERY_CYCLES :: PRUNE_EVERY_CYCLES]:
                 store.steps.prune_readings(place, LATEST_S, now)
                 store.steps.prune(place, self._history_s, now)
+                store.decisions.prune(place, MAX_DECISIONS)
             if store.database.megabytes() > self._settings.store_limit_mb:
                 self._shed()
             store.save_drops(STATION, dict(self.drops))
@@ -116,6 +118,8 @@ class Housekeeping:
         steps, step_s, now = self._store.steps, self._settings.step_seconds, int(self._clock.now())
         yield from self._from_outbox(Worth.CURVE)
         yield from self._from_outbox(Worth.DIAGNOSTIC)
+        for kept in _shrinking(MAX_DECISIONS, MIN_STEPS_OF_READINGS):
+            yield "shed_decisions", sum(self._store.decisions.prune(place, kept) for place in self._places)
         for kept_s in _shrinking(LATEST_S, MIN_STEPS_OF_READINGS * step_s):
             yield "shed_raw_readings", sum(steps.prune_readings(place, kept_s, now) for place in self._places)
         for kept_s in _shrinking(self._history_s, MIN_STEPS * step_s):

@@ -15,6 +15,7 @@ from edge_agent.daemon.housekeeping import Housekeeping, StoreGuard
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.links.points import Field, Points
 from edge_agent.messages import PlaceStatus
+from edge_agent.storage.decisions import DecisionRecord
 from edge_agent.storage.outbox import Outbox, Worth
 from edge_agent.storage.store import SavedState, Store
 from edge_agent.supervision.decision import PlantDecision
@@ -47,6 +48,9 @@ class Recorder:
 
     def save_state(self, name: str, state: SavedState) -> None:
         self._store.save_state(name, state)
+
+    def save_decision(self, place: str, record: DecisionRecord) -> None:
+        self._store.decisions.add(place, record)
 
     def save_zone(
         self,

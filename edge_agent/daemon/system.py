@@ -22,6 +22,7 @@ from edge_agent.cycle import Outcome, ServedSystem, cycle
 from edge_agent.daemon import saved_state
 from edge_agent.daemon.alarms import AlarmBoard
 from edge_agent.daemon.artefacts import Artefacts
+from edge_agent.daemon.decision_records import decision_records
 from edge_agent.daemon.events import Events
 from edge_agent.daemon.history import History
 from edge_agent.daemon.interlocks import Interlocks
@@ -188,7 +189,10 @@ class SystemRunner:
     def _save(self, outcome: Outcome, reports: Sequence[Report], unknown_age_s: int) -> None:
         recorder, decision = self._recorder, outcome.decision
         rows = saved_state.as_rows(self._system, outcome.state, self.issued_at)
+        records = decision_records(decision, {each.place: each.status for each in reports}, self.issued_at)
         with recorder.transaction():
+            for name, record in records.items():
+                recorder.save_decision(name, record)
             for name, row in rows.items():
                 recorder.save_state(name, row)
             for report in reports:

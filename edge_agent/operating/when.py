@@ -36,7 +36,9 @@ def span(start: str | None, end: str | None, length: str | None, timezone: str, 
 def past_time(text: str, timezone: str, now: int) -> int:
     """A time of day alone is the last time that it was."""
     meanings = _meanings("--at", text, ZoneInfo(timezone), now)
-    return max((each for each in meanings if each <= now), default=meanings[0])
+    if meanings[0] > now:
+        raise UserError(f"--at: {text} is still to come; the plan topic and Grafana show what is planned")
+    return max(each for each in meanings if each <= now)
 
 
 def _meanings(

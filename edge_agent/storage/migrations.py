@@ -42,6 +42,8 @@ CREATE TABLE pruned_readings (place TEXT PRIMARY KEY, until INTEGER) WITHOUT ROW
 -- The place is empty for what the station as a whole has dropped.
 CREATE TABLE drops (place TEXT, cause TEXT, count INTEGER, PRIMARY KEY (place, cause)) WITHOUT ROWID;
 CREATE TABLE subscriptions (session TEXT, filter TEXT, PRIMARY KEY (session, filter)) WITHOUT ROWID;
+-- `content` is the JSON of a `DecisionRecord`.
+CREATE TABLE decisions (place TEXT, time INTEGER, content TEXT, PRIMARY KEY (place, time));
 -- What the weather and price feeds have sent. A null `value` marks a gap.
 CREATE TABLE outlook_series (id INTEGER PRIMARY KEY, feed TEXT, name TEXT, source TEXT, held INTEGER,
     changed_at REAL);

@@ -1,7 +1,7 @@
 """The local store as its users see it.
 
-`readings` and `steps` have modules of their own. This one has the small records: saved states, commands,
-counts of what was dropped, and subscriptions. All share one database, so one transaction can span them.
+`readings`, `steps` and `decisions` have modules of their own. This one has the small records: saved states,
+commands, counts of what was dropped, and subscriptions. One transaction can span them all.
 """
 
 from collections.abc import Iterable, Mapping
@@ -14,6 +14,7 @@ import numpy as np
 from edge_agent.core.errors import HistoryError
 from edge_agent.core.window import Window
 from edge_agent.storage.database import Database
+from edge_agent.storage.decisions import Decisions
 from edge_agent.storage.readings import Readings
 from edge_agent.storage.steps import Steps
 
@@ -35,6 +36,7 @@ class Store:
         self.database, self.transaction = database, database.transaction
         self.readings = Readings(database)
         self.steps = Steps(database, self.readings)
+        self.decisions = Decisions(database)
 
     def fact(self, name: str, default: Any = None) -> Any:
         with self.transaction() as sql:

@@ -46,6 +46,7 @@ class ZoneDecision:
     command: Setpoint | None
     reason: str
     mode: Mode
+    context: ZoneContext  # what the planner was told
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ def decide(
             plans[name][0] if watch.is_active else None,
             watch.hold or plans[name][0].reason,
             watch.mode,
+            contexts[name],
         )
         for name, watch in watches.items()
     }
