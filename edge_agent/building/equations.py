@@ -26,7 +26,10 @@ class Balance(NamedTuple):
 
     def flow(self, x: Quantity) -> Quantity:
         """The right-hand side."""
-        return self.gain + sum(conductance * (other - x) for conductance, other in self.links)
+        total = self.gain
+        for conductance, other in self.links:
+            total = total + conductance * (other - x)
+        return total
 
     def residual(self, x: Quantity, rate: Quantity) -> Quantity:
         """The gain that is missing if x changes by `rate` an hour."""

@@ -21,18 +21,23 @@ def smooth(values: Floats, memory_steps: Quantity, reach_steps: int | None = Non
     `memory_steps` may be an array that broadcasts against the values, and then `reach_steps` is needed.
     """
     kept, shift = memory_steps / (1 + memory_steps), 1
-    values = values + 0 * kept
+    if np.ndim(kept):
+        values = values + 0 * kept
     known = np.isfinite(values)
-    sums = np.array([np.where(known, values, 0.0), known])
-    reach_steps = reach_steps or reach(memory_steps)
+    sums = np.empty((2, *values.shape))
+    sums[0], sums[1] = np.where(known, values, 0.0), known
+    reach_steps = min(reach_steps or reach(memory_steps), values.shape[-1])
     while shift < reach_steps:  # each pass doubles the reach
-        sums[..., shift:] += kept**shift * sums[..., :-shift]
-        shift *= 2
-    return np.asarray(np.divide(sums[0], sums[1], out=np.full(values.shape, np.nan), where=sums[1] > 0))
+        sums[..., shift:] += kept * sums[..., :-shift]
+        shift, kept = 2 * shift, kept * kept
+    return np.asarray(sums[0] / np.where(sums[1] > 0, sums[1], np.nan))
 
 
 def hold(values: Floats, steps: int) -> Floats:
     """Fill each gap with the value before it, for at most `steps` steps."""
+    known = np.isfinite(values)
+    if known.all() or not known.any():
+        return values
     index = np.arange(values.size)
-    last = np.maximum.accumulate(np.where(np.isfinite(values), index, 0))
+    last = np.maximum.accumulate(np.where(known, index, 0))
     return np.where(index - last <= steps, values[last], np.nan)

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_agent.building.estimator import Estimates
 from edge_agent.building.parameters import DUSTS, BuildingModel, TracerName
-from edge_agent.building.record import Record
+from edge_agent.building.record import HELD_S, Record
 from edge_agent.building.simulator import Controls, ZoneState
 from edge_agent.control.mpc.disturbances import DisturbanceBuilder, Disturbances
 from edge_agent.control.mpc.horizon import Horizon, horizon
@@ -40,7 +40,11 @@ class MpcInputs:
     @cached_property
     def read_back(self) -> Controls:
         """The plant's set-points in the last steps."""
-        return self.record.tail(8).controls(self.model)
+        return self._last_steps.controls(self.model)
+
+    @cached_property
+    def _last_steps(self) -> Record:
+        return self.record.tail(HELD_S // self.horizon.step_s + 2)
 
     @cached_property
     def bands(self) -> dict[str, Floats]:
@@ -68,7 +72,7 @@ class MpcInputs:
         depth = limits.storing_k if self.zones[name].follows_plan else 0.0
         coldest = np.where(hours.is_open | (depth == 0), open_high - depth, -np.inf)
         # Too near the coil's temperature, or the dew point, the air would saturate.
-        dry = condensation_floor_c(self.disturbances.stages.outdoor["humidity_ratio"], self._ratio_now(name))
+        dry = condensation_floor_c(self.disturbances.stages.outdoor["humidity_ratio"], self._ratios_now[name])
         above_coil = np.minimum(self.model.zones[name].coil_c + ABOVE_COIL_K, open_low)
         coldest = np.maximum(coldest, np.maximum(np.minimum(dry, open_high), above_coil))
         coldest = coldest.clip(min=limits.cooling_range[0] if limits.cooling_range else open_low)
@@ -76,18 +80,20 @@ class MpcInputs:
         warmest = warmest.clip(max=limits.heating_range[1] if limits.heating_range else open_high)
         return coldest.clip(low, high), warmest.clip(low, high)
 
-    def _ratio_now(self, name: str) -> Floats:
-        """Whatever the model covers; NaN with no sensor."""
-        return np.asarray(
-            self.record.tail(8).level(name, "humidity_ratio", self.states[name].temperature)[-1:]
-        )
+    @cached_property
+    def _ratios_now(self) -> dict[str, Floats]:
+        """Each zone's humidity ratio, whatever the model covers; NaN with no sensor."""
+        return {
+            name: self._last_steps.level(name, "humidity_ratio", state.temperature)[-1:]
+            for name, state in self.states.items()
+        }
 
     def may_free_cool(self, name: str, temperatures: Floats) -> Flags:
         """For each stage, with the zone at these temperatures and at its present humidity."""
         stages, dew_point_c = self.disturbances.stages, self.zones[name].settings.limits.dew_point_c
         outdoor_ratio = stages.outdoor["humidity_ratio"]
         return suits_free_cooling(
-            stages.outdoor_c, outdoor_ratio, temperatures, self._ratio_now(name), dew_point_c
+            stages.outdoor_c, outdoor_ratio, temperatures, self._ratios_now[name], dew_point_c
         )
 
     def kelvin_cost(self, name: str) -> float:
@@ -122,8 +128,9 @@ def mpc_inputs(
     outlook: Outlook,
 ) -> MpcInputs:
     """Raises Unsolved if a reading that the model needs is missing."""
+    day = record.tail(DAY_S // record.grid.step_s)
     states = {
-        name: _planned_state(system, model, name, zone, record, estimates.states[name])
+        name: _planned_state(system, model, name, zone, day, estimates.states[name])
         for name, zone in zones.items()
     }
     timetables = {name: zone.timetable for name, zone in zones.items()}
@@ -135,9 +142,9 @@ def mpc_inputs(
 
 
 def _planned_state(
-    system: System, model: BuildingModel, name: str, zone: ZoneContext, record: Record, state: ZoneState
+    system: System, model: BuildingModel, name: str, zone: ZoneContext, recent: Record, state: ZoneState
 ) -> ZoneState:
-    fitted, recent = model.zones[name], record.tail(DAY_S // record.grid.step_s)
+    fitted = model.zones[name]
     where = f" in {name}" if len(system.zones) > 1 else ""
     needed = ["temperature", "outdoor_temperature"]
     needed += ["ventilation"] * bool(fitted.supply_changes) + ["co2"] * bool(fitted.crowd)

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from edge_agent.core.arrays import Flags, Floats, Ints, Quantity
 
@@ -45,7 +44,6 @@ class _Source:
 _DERIVATIVES: dict[np.ufunc, Callable[..., tuple[Quantity, ...]]] = {
     np.add: lambda a, b: (1.0, 1.0),
     np.subtract: lambda a, b: (1.0, -1.0),
-    np.negative: lambda a: (-1.0,),
     np.multiply: lambda a, b: (b, a),
     np.divide: lambda a, b: (1 / b, -a / (b * b)),
     np.maximum: lambda a, b: (a > b, a <= b),
@@ -55,23 +53,29 @@ _DERIVATIVES: dict[np.ufunc, Callable[..., tuple[Quantity, ...]]] = {
 }
 
 
-class Affine(NDArrayOperatorsMixin):
+def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[["Affine", Quantity], "Affine"]:
+    if reflected:
+        return lambda self, other: _applied(ufunc, other, self)
+    return lambda self, other: _applied(ufunc, self, other)
+
+
+class Affine:
     """One value a stage: its nominal value, and its slope by each variable."""
 
     __slots__ = ("nominal", "slopes")
+    __add__, __radd__ = _operator(np.add), _operator(np.add, reflected=True)
+    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, reflected=True)
+    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, reflected=True)
+    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, reflected=True)
 
     def __init__(self, nominal: Floats, slopes: dict[_Source, Quantity]) -> None:
         self.nominal, self.slopes = nominal, slopes
 
+    def __neg__(self) -> "Affine":
+        return _applied(np.multiply, self, -1.0)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *arguments: Any, **options: Any) -> "Affine":
-        values = [nominal_of(each) for each in arguments]
-        slopes: dict[_Source, Quantity] = {}
-        for argument, derivative in zip(arguments, _DERIVATIVES[ufunc](*values), strict=True):
-            if isinstance(argument, Affine):
-                for source, slope in argument.slopes.items():
-                    chained = slope * derivative
-                    slopes[source] = slopes[source] + chained if source in slopes else chained
-        return Affine(ufunc(*values), slopes)
+        return _applied(ufunc, *arguments)
 
     def damped(self, share: Quantity) -> "Affine":
         """The same nominal value with `share` of each slope. At 0 the optimiser sees a constant."""
@@ -89,6 +93,19 @@ class Affine(NDArrayOperatorsMixin):
         return Affine(np.where(later, self.nominal[before], start), slopes)
 
 
+def _applied(ufunc: np.ufunc, *arguments: Quantity) -> Affine:
+    """The chain rule."""
+    values = [each.nominal if type(each) is Affine else each for each in arguments]
+    slopes: dict[_Source, Quantity] = {}
+    for argument, derivative in zip(arguments, _DERIVATIVES[ufunc](*values), strict=True):
+        if type(argument) is Affine:
+            unchanged = type(derivative) is float and derivative == 1
+            for source, slope in argument.slopes.items():
+                chained = slope if unchanged else slope * derivative
+                slopes[source] = slopes[source] + chained if source in slopes else chained
+    return Affine(ufunc(*values), slopes)
+
+
 def nominal_of(quantity: Quantity) -> Quantity:
     return quantity.nominal if isinstance(quantity, Affine) else quantity
 
@@ -96,7 +113,7 @@ def nominal_of(quantity: Quantity) -> Quantity:
 class Programme:
     def __init__(self, stages: int) -> None:
         self.stages = stages
-        self._pieces: list[Floats] = []  # each (3, columns): low, high and cost
+        self._pieces: list[Floats] = []  # each (4, columns): low, high, cost, and a first guess
         self._column_count = 0
         self._costs: list[Affine] = []
         self._sides: list[Floats] = []  # each (2, rows): low and high
@@ -106,21 +123,26 @@ class Programme:
 
     def variable(self, nominal: Quantity, *pieces: Piece) -> Affine:
         values = nominal + np.zeros(self.stages)
-        return Affine(values, {_Source(self._columns(pieces, self.stages), values): 1.0})
+        return Affine(values, {_Source(self._columns(pieces, values), values): 1.0})
 
     def scalar(self, *pieces: Piece) -> Affine:
         """A variable with the same value in every stage."""
         zeros = np.zeros(self.stages)
-        return Affine(zeros, {_Source(self._columns(pieces, 1).repeat(self.stages, axis=1), zeros): 1.0})
+        return Affine(
+            zeros, {_Source(self._columns(pieces, zeros[:1]).repeat(self.stages, axis=1), zeros): 1.0}
+        )
 
-    def _columns(self, pieces: Sequence[Piece], count: int) -> Ints:
-        first = self._column_count
+    def _columns(self, pieces: Sequence[Piece], nominal: Floats) -> Ints:
+        """The first guess fills the pieces in their order, up to the nominal value."""
+        first, left = self._column_count, nominal
         for piece in pieces:
-            table = np.empty((3, count))
+            table = np.empty((4, nominal.size))
             table[0], table[1], table[2] = piece
+            table[3] = np.minimum(np.maximum(left, table[0]), table[1])
+            left = left - table[3]
             self._pieces.append(table)
-        self._column_count += len(pieces) * count
-        return np.arange(first, self._column_count).reshape(-1, count)
+        self._column_count += len(pieces) * nominal.size
+        return np.arange(first, self._column_count).reshape(-1, nominal.size)
 
     @staticmethod
     def weighted_pieces(variable: Affine, weights: Floats) -> Affine:
@@ -157,7 +179,7 @@ class Programme:
         """Raises Unsolved."""
         import highspy  # 10 MB that a station with no model never needs
 
-        low, high, cost = np.concatenate(self._pieces, axis=1)
+        low, high, cost, guess = np.concatenate(self._pieces, axis=1)
         for expression in self._costs:
             for source, slope in expression.slopes.items():
                 np.add.at(cost, source.columns, slope + np.zeros(source.columns.shape))
@@ -171,6 +193,7 @@ class Programme:
             "threads": 1,
             "presolve": "off",
             "solver": "simplex",
+            "simplex_dual_edge_weight_strategy": 1,  # Devex, whose iterations are cheaper
             "simplex_iteration_limit": MAX_ITERATIONS_PER_ROW * self._row_count,
         }
         for name, value in options.items():
@@ -178,9 +201,20 @@ class Programme:
         no_entries = np.empty(0, np.int32)
         solver.addRows(row_low.size, row_low, row_high, 0, no_entries, no_entries, np.empty(0))
         solver.addCols(cost.size, cost, low, high, factors.size, starts, rows, factors)
+        # Starting at the nominal trajectory halves the iterations. HiGHS mends a basis that is not one.
+        basis, status = highspy.HighsBasis(), highspy.HighsBasisStatus
+        at_low, at_high, basic = status.kLower, status.kUpper, status.kBasic
+        places = (guess > low + NEGLIGIBLE) * (1 + (guess < high - NEGLIGIBLE))
+        basis.col_status = [(at_low, at_high, basic)[place] for place in places.tolist()]
+        basis.row_status = [at_low if equal else basic for equal in (row_low == row_high).tolist()]
+        basis.alien = True
+        solver.setBasis(basis)
         solver.run()
-        if (status := solver.getModelStatus()) != highspy.HighsModelStatus.kOptimal:
-            raise Unsolved(solver.modelStatusToString(status).lower())
+        if solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:  # that basis may be ill-conditioned
+            solver.clearSolver()
+            solver.run()
+        if (outcome := solver.getModelStatus()) != highspy.HighsModelStatus.kOptimal:
+            raise Unsolved(solver.modelStatusToString(outcome).lower())
         self._solution, self._highs = np.array(solver.getSolution().col_value), high
 
     def _matrix(self, column_count: int) -> tuple[np.ndarray, np.ndarray, Floats]:
