@@ -22,5 +22,9 @@ EDGE_MQTT_PASSWORD=${EDGE_MQTT_PASSWORD:-$(secret mqtt-password)}
 EDGE_INFLUXDB_TOKEN=${EDGE_INFLUXDB_TOKEN:-$(secret influxdb-token)}
 EDGE_WEATHER_API_KEY=${EDGE_WEATHER_API_KEY:-$(secret weather-api-key)}
 export EDGE_MQTT_PASSWORD EDGE_INFLUXDB_TOKEN EDGE_WEATHER_API_KEY HOME=/var/lib/station-edge
+# These write the config or a backup, which only root may. In the agent's folders they act as its user.
+case $name:${1-} in
+edge-agent:init | edge-agent:backup | edge-agent:restore) umask 022 && exec "$program" "$@" ;;
+esac
 umask 027
 exec setpriv --reuid station-edge --regid station-edge --init-groups --no-new-privs "$program" "$@"

@@ -5,16 +5,19 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edge_agent.core.errors import ConfigError
 from edge_agent.operating import events
+from edge_agent.operating.init import init
 from edge_agent.program import ConfigFile, new_app, run_app
 
 app = new_app("Forecast a station's air and plan its HVAC set-points.")
 app.add_typer(events.app, name="event")
+app.command()(init)
 
 
 @app.command()
@@ -139,6 +142,32 @@ def rollback(
             "or give --system for a building model"
         )
     print(f"{zone} now serves {roll_back(bundles[zone], time.time())}")
+
+
+@app.command()
+def backup(
+    config: ConfigFile,
+    out: Annotated[Path, typer.Option(metavar="FILE.zip", help="An earlier backup there is replaced.")],
+) -> None:
+    """Copy the config, the store and the models into one file. The daemon may be running."""
+    from edge_agent.operating.backup import back_up
+
+    made = back_up(config, out, int(time.time()))
+    print(f"Wrote {out}: {out.stat().st_size / 1e6:,.1f} MB, with {made.models} trained models.")
+    print(f"It holds no secret{''.join(f', nor {key}' for key in made.private_keys)}. Keep those apart.")
+
+
+@app.command()
+def restore(file: Annotated[Path, typer.Argument(metavar="FILE.zip")], config: ConfigFile) -> None:
+    """Put a backup's config, store and models in place. A running daemon starts again by itself."""
+    from edge_agent.core.times import iso
+    from edge_agent.operating.restore import restore as put_back
+
+    manifest, kept_in, was_running = put_back(file, config, int(time.time()))
+    print(f"Restored station {manifest.station} as it was at {iso(manifest.made_at)}.")
+    for folder in kept_in:
+        print(f"What it replaced is in {folder}")
+    print("The agent is starting again." if was_running else "The agent is not running; start it.")
 
 
 def main() -> None:

@@ -254,20 +254,26 @@ class Config(Strict):
         return contacts + sensors + self.feed_topics + events
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path, named_paths: list[Path] | None = None) -> Config:
+    """Each path that the config names is added to `named_paths`."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             content = file.read(MAX_CHARACTERS + 1)
-        if len(content) > MAX_CHARACTERS:
-            raise ConfigError(f"{path}: larger than {MAX_CHARACTERS:,} characters; is this the config file?")
-        tables = tomllib.loads(content)
-        return Config.model_validate(tables, context={"folder": path.absolute().parent})
     except OSError as error:
         raise ConfigError(
             f"{path}: {error.strerror}; give --config the path of a readable TOML file"
         ) from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    if len(content) > MAX_CHARACTERS:
+        raise ConfigError(f"{path}: larger than {MAX_CHARACTERS:,} characters; is this the config file?")
+    return parse_config(content, path, named_paths)
+
+
+def parse_config(content: str, path: Path, named_paths: list[Path] | None = None) -> Config:
+    context = {"folder": path.absolute().parent, "named_paths": [] if named_paths is None else named_paths}
+    try:
+        return Config.model_validate(tomllib.loads(content), context=context)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path}: not valid TOML: {error}; {_TOML_HINT}") from None
     except ValidationError as error:

@@ -51,8 +51,10 @@ _TYPE_NAME = re.compile(r"str|int|float|bool|date|time|constrained-\w+|[\w-]+\[.
 
 def beside_file(path: Path, info: ValidationInfo) -> Path:
     """A path in a config is relative to the config's folder."""
-    folder: Path = (info.context or {}).get("folder", Path())
-    return folder / path
+    context = info.context or {}
+    found: Path = context.get("folder", Path()) / path
+    context.get("named_paths", []).append(found)
+    return found
 
 
 LocalPath = Annotated[Path, AfterValidator(beside_file)]

@@ -32,10 +32,10 @@ from edge_agent.messages import (
     place_topic,
 )
 from edge_agent.storage.outbox import Outbox, Worth
+from edge_agent.storage.state_folder import WITNESS
 from edge_agent.storage.store import Store
 
 PROMPT_S = 15  # a command sent later than this after its boundary has its ttl_s cut
-WITNESS = "last-command"
 MAX_COMMANDS_PER_STEP = 3  # the cycle's own, a release, and one to spare for restarts
 MAX_EPOCH_SILENCE_S = 86_400
 

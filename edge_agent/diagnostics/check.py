@@ -24,6 +24,7 @@ from edge_agent.serving import (
     made_elsewhere,
     model_in_service,
 )
+from edge_agent.storage.bundles import versions_folder
 
 TIMEOUT_MS = 5_000
 
@@ -43,7 +44,9 @@ def findings(config: Config) -> Iterator[Finding]:
     yield _tried("state folder", partial(_state_folder, station.state_dir))
     calendar = calendar_of(config)
     for name, settings in config.zones.items():
-        if settings.bundle:
+        if settings.bundle and not settings.bundle.exists() and versions_folder(settings.bundle).is_dir():
+            yield Finding("note", f"zone {name}", "no bundle is trained yet, so a baseline forecasts")
+        elif settings.bundle:
             yield _tried(f"zone {name}: bundle", partial(_bundle, config, name, settings.bundle))
         else:
             yield Finding("note", f"zone {name}", "no bundle is set, so a baseline forecasts")

@@ -15,7 +15,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -116,6 +116,15 @@ def roll_back(link: Path, now: float) -> str:
             return "the baseline"
         _point(link, earlier[-1])
         return str(link.parent / earlier[-1])
+
+
+@contextmanager
+def unswitched(link: Path) -> Iterator[None]:
+    """Keeps promotions and rollbacks out, so that the link and its versions can be copied as one."""
+    with ExitStack() as stack:
+        if versions_folder(link).is_dir():
+            stack.enter_context(_locked(link))
+        yield
 
 
 def _holds_a_version(link: Path, names: Collection[str]) -> bool:

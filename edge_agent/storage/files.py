@@ -7,9 +7,9 @@ from pathlib import Path
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[int]:
+def opened(path: Path, flags: int = 0) -> Iterator[int]:
     """A descriptor of a file or a folder, to lock or to flush."""
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY | flags)
     try:
         yield descriptor
     finally:

@@ -14,6 +14,7 @@ from edge_agent.core.errors import ConfigError
 LOCK = "daemon.lock"
 RESTORE_LOCK = "restore.lock"
 STATUS = "status.json"
+WITNESS = "last-command"  # by which the daemon notices a restore: see daemon/commander.py
 RETRY_S = 0.05
 
 
