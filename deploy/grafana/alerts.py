@@ -39,7 +39,7 @@ ALERTS = (
         "lt",
         0.1,
         "no cycle has reached InfluxDB for 20 minutes; check the gateway and its network",
-        look_back_s=7 * 24 * HOUR_S,
+        look_back_s=2 * 24 * HOUR_S,  # InfluxDB 3 Core refuses a query of three days
         grouping=f"time(5m), {EACH_ZONE} fill(0)",
         without_data="NoData",
     ),

@@ -23,6 +23,29 @@ from deploy.grafana.queries import (
 TAG = "station-edge"
 STATUS = '"mode", "source", "model", "planner", "data_age_s" AS "data age", "skill", "alarms"'
 SKILL = "1 minus the error over that of repeating the last reading. Above 0, the forecast is the better."
+# The first pattern that a text has gives its colour. Any other text is grey.
+REASON_COLOURS = {
+    "air guard": "red",
+    "peak": "purple",
+    "storing heat": "dark-orange",
+    "storing cold": "dark-blue",
+    "starting": "super-light-purple",
+    "heating": "light-orange",
+    "free cooling": "super-light-blue",
+    "cool": "blue",
+    "dust|dirty": "yellow",
+    "crowd": "dark-green",
+    "CO2": "green",
+    "minimum fresh air": "super-light-green",
+}
+_HUES = ("blue", "purple", "yellow", "green", "light-blue", "light-purple", "dark-yellow", "dark-blue")
+SOURCE_COLOURS = {
+    "^baseline": "orange",
+    ":": "light-green",  # a model that lacks some of its inputs
+    # A version ends in a digest, so its last figure tells most neighbours apart.
+    **{f"^[0-9]{{4}}-.*[{index:x}{index + 8:x}]$": hue for index, hue in enumerate(_HUES)},
+    "^[a-z]": "dark-green",
+}
 
 
 def zone() -> Dashboard:
@@ -50,7 +73,11 @@ def zone() -> Dashboard:
         )
         .min(0)
         .max(1),
-        states("Reason for the set-points", of_zone(columns("last", {"reason": "reason"}), "setpoint")),
+        states(
+            "Reason for the set-points",
+            of_zone(columns("last", {"reason": "reason"}), "setpoint"),
+            REASON_COLOURS,
+        ),
         *(band(channel, "forecast").span(8) for channel in ("humidity", "pm25", "pm10")),
         lines("Entries a step", "short", of_zone(columns("mean", {"passengers": "entries"}), "reading")),
         lines("Power", "kwatt", of_zone(columns("mean", {"power_kw": "power"}), "reading")),
@@ -80,7 +107,7 @@ def accuracy() -> Dashboard:
         )
         .min(0)
         .max(1),
-        states("What forecasts", of_zone(serving, "health")),
+        states("What forecasts", of_zone(serving, "health"), SOURCE_COLOURS),
         *(
             band(channel, "forecast_lead", '"lead_min" = ${lead:singlequote}').title(
                 f"{title}, as forecast $lead minutes ahead"
@@ -88,7 +115,7 @@ def accuracy() -> Dashboard:
             for channel, (title, _) in AIR.items()
         ),
     ]
-    return _board("accuracy", "Forecast accuracy", [*_zone_choice(), lead], panels).time("now-7d", "now")
+    return _board("accuracy", "Forecast accuracy", [*_zone_choice(), lead], panels).time("now-2d", "now")
 
 
 def fleet() -> Dashboard:
@@ -112,7 +139,7 @@ def fleet() -> Dashboard:
         lines("Cycle time", "ms", of_fleet('max("cycle_ms")')).span(8),
         lines("Size of the store", "decmbytes", of_fleet('max("store_mb")')).span(8),
     ]
-    return _board("fleet", "Fleet health", [], panels).time("now-7d", "now")
+    return _board("fleet", "Fleet health", [], panels).time("now-2d", "now")
 
 
 def _status(title: str, query: InfluxQL, height: int) -> table.Panel:

@@ -10,7 +10,14 @@ from grafana_foundation_sdk.models.common import (
     TooltipDisplayMode,
     VisibilityMode,
 )
-from grafana_foundation_sdk.models.dashboard import DynamicConfigValue, FieldColorModeId
+from grafana_foundation_sdk.models.dashboard import (
+    DashboardRegexMapOptions,
+    DynamicConfigValue,
+    FieldColorModeId,
+    RegexMap,
+    ValueMapping,
+    ValueMappingResult,
+)
 
 from deploy.grafana.queries import DATASOURCE, InfluxQL, columns, of_zone
 
@@ -80,6 +87,14 @@ def rows(title: str, query: InfluxQL, height: int, about: str = "") -> table.Pan
     return _filled(table.Panel(), title, about, (query,)).span(24).height(height)
 
 
-def states(title: str, query: InfluxQL, about: str = "") -> statetimeline.Panel:
-    palette = dashboard.FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC)
-    return _filled(statetimeline.Panel(), title, about, (query,)).span(24).height(5).color_scheme(palette)
+def states(title: str, query: InfluxQL, colours: dict[str, str], about: str = "") -> statetimeline.Panel:
+    """A palette colours each series and not each text, so texts are coloured by regular expressions."""
+    mappings: list[ValueMapping] = [
+        RegexMap(
+            options=DashboardRegexMapOptions(f"/{pattern}/", ValueMappingResult(color=name, index=index))
+        )
+        for index, (pattern, name) in enumerate(colours.items())
+    ]
+    grey = dashboard.FieldColor().mode(FieldColorModeId.FIXED).fixed_color("gray")
+    panel = _filled(statetimeline.Panel(), title, about, (query,))
+    return panel.span(24).height(5).color_scheme(grey).mappings(mappings)

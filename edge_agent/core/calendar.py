@@ -14,6 +14,9 @@ from edge_agent.core.errors import ConfigError
 
 DAY_S = 86_400
 EPOCH = date(1970, 1, 1)
+# Each year's breaks are decreed the autumn before, with weekend days that are worked to make up for them.
+DECREED_YEARLY = {"CN", "CHN"}
+CALENDAR_NOTICE_DAYS = 14  # before such a year begins, if it is not known
 QUARTER_HOUR_S = 900  # every zone changes its clocks on a quarter of a UTC hour
 
 
@@ -26,9 +29,37 @@ def country_calendar(country: str) -> holidays.HolidayBase:
 
 
 @lru_cache(maxsize=4096)
-def _day_kind(country: str, day: int) -> tuple[bool, bool]:
+def _day_kind(country: str, day: int) -> tuple[bool, bool, bool]:
+    """Whether it is a holiday, a working day, and a holiday that the calendar names."""
     calendar, when = country_calendar(country), EPOCH + timedelta(days=day)
-    return when in calendar, calendar.is_working_day(when)
+    named, working = when in calendar, calendar.is_working_day(when)
+    if named or working or country.upper() not in DECREED_YEARLY:
+        return named, working, named
+    # The calendar leaves out the weekend days of a break. Such a day has a named one at most two days off.
+    for side in (-1, 1):
+        near, far = (when + timedelta(days=side * count) for count in (1, 2))
+        if near in calendar or (far in calendar and not calendar.is_working_day(near)):
+            return True, False, False
+    return False, False, False
+
+
+def unknown_year(country: str | None, day: int) -> str | None:
+    """What is wrong and what to do, if the breaks of this day's year are not known."""
+    if not country or country.upper() not in DECREED_YEARLY:
+        return None
+    year = (EPOCH + timedelta(days=day)).year
+    if year <= _last_decreed_year(country):
+        return None
+    return (
+        f"the breaks and make-up working days of {year} in {country.upper()} are not known, only the "
+        "statutory days; run the installer again, or upgrade the holidays package"
+    )
+
+
+@cache
+def _last_decreed_year(country: str) -> int:
+    calendar = holidays.country_holidays(country.upper(), years=range(2020, 2060))
+    return max(day.year for day in calendar.weekend_workdays)
 
 
 @lru_cache(maxsize=8192)
@@ -64,6 +95,10 @@ class Calendar:
     def is_holiday(self, days: Ints) -> NDArray[np.bool_]:
         return self._kinds(self.country, days)[..., 0] if self.country else np.zeros(days.shape, bool)
 
+    def is_named_holiday(self, days: Ints) -> NDArray[np.bool_]:
+        """Without the weekend days that only belong to a break."""
+        return self._kinds(self.country, days)[..., 2] if self.country else np.zeros(days.shape, bool)
+
     def is_workday(self, days: Ints) -> NDArray[np.bool_]:
         """Counts make-up working weekends, where the country has them."""
         return self._kinds(self.country, days)[..., 1] if self.country else self.weekday(days) < 5
@@ -71,5 +106,5 @@ class Calendar:
     @staticmethod
     def _kinds(country: str, days: Ints) -> NDArray[np.bool_]:
         distinct, index = np.unique(days, return_inverse=True)
-        kinds = np.array([_day_kind(country, day) for day in distinct.tolist()], bool).reshape(-1, 2)
+        kinds = np.array([_day_kind(country, day) for day in distinct.tolist()], bool).reshape(-1, 3)
         return kinds[index.reshape(days.shape)]

@@ -22,6 +22,7 @@ NOTICES = {
     AlarmKind.EXPECTED_PASSENGERS_REFUSED,
     AlarmKind.MODEL_DEMOTED,
     AlarmKind.POINTS_REFUSED,
+    AlarmKind.CALENDAR_ENDS,
     AlarmKind.DISK_LOW,
     AlarmKind.STORE_AT_LIMIT,
 }

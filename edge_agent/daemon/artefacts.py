@@ -14,10 +14,11 @@ from edge_agent.config import Config
 from edge_agent.control.system import System
 from edge_agent.core.alarms import AlarmKind
 from edge_agent.core.arrays import Floats
+from edge_agent.core.errors import HistoryError
 from edge_agent.cycle import LOOK_AHEAD_STEPS, ServedSystem
 from edge_agent.daemon.alarms import AlarmBoard, cause_and_remedy
 from edge_agent.daemon.watched import Watched
-from edge_agent.forecasting.passengers.expected import read_expected
+from edge_agent.forecasting.passengers.expected import Expected, read_expected
 from edge_agent.serving import calendar_of, latest, load_building_model, load_zone_bundle
 
 T = TypeVar("T")
@@ -38,7 +39,7 @@ class Artefacts:
         for name in system.zones:
             zone, load = config.zones[name], partial(load_zone_bundle, config, name)
             self._bundles[name] = self._watch(AlarmKind.BUNDLE_REFUSED, name, zone.bundle, load)
-            read = partial(read_expected, calendar=self.served.calendar)
+            read = partial(_expected_of_station, config)
             kind = AlarmKind.EXPECTED_PASSENGERS_REFUSED
             self._expected[name] = self._watch(kind, name, zone.expected_passengers, read)
         self.refresh()
@@ -70,3 +71,15 @@ class Artefacts:
     def expected_passengers(self, zone: str, start: int) -> Floats | None:
         file = self._expected[zone].value
         return file.on_grid(zone, start, self.served.step_s, LOOK_AHEAD_STEPS) if file else None
+
+
+def _expected_of_station(config: Config, path: Path) -> Expected:
+    """A short file in GBK may be taken for Windows-1252, which garbles a name such as 站台."""
+    expected = read_expected(path, calendar_of(config))
+    if expected.zones and not any(map(expected.of, config.zones)):
+        named = ", ".join(repr(name[:64]) for name in list(expected.zones)[:3])
+        raise HistoryError(
+            f"{path} has no row for any zone of the config, only for {named}; "
+            "correct its zone column, or save it as 'CSV UTF-8'"
+        )
+    return expected

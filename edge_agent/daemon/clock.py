@@ -3,7 +3,7 @@
 import threading
 import time
 
-from edge_agent.links import systemd
+from edge_agent.links import kernel_clock
 from edge_agent.sensing.stamps import EARLIEST
 
 JUMP_S = 10
@@ -22,8 +22,9 @@ class Clock:
         """How long to sleep for this clock to advance by `seconds`."""
         return seconds
 
-    def last_sync(self) -> float | None:
-        return systemd.last_time_sync()
+    def is_synchronised(self) -> bool:
+        """Whether a time service has agreed with its server since the clock was last stepped."""
+        return kernel_clock.is_synchronised()
 
 
 class ClockWatch:
@@ -48,10 +49,9 @@ class ClockWatch:
                 self._offset = now - after
             if jumped:
                 self.doubt()
-            if self._jumped_at is not None and self._settled(now, steady_s=after - self._jumped_at):
+            if self._jumped_at is not None and self._settled(steady_s=after - self._jumped_at):
                 self._jumped_at = None
             return self._jumped_at is None and now > EARLIEST
 
-    def _settled(self, now: float, steady_s: float) -> bool:
-        synced = self._clock.last_sync()
-        return steady_s >= self.settle_s or (synced is not None and 0 <= now - synced <= steady_s + 2)
+    def _settled(self, steady_s: float) -> bool:
+        return steady_s >= self.settle_s or self._clock.is_synchronised()

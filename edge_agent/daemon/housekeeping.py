@@ -12,8 +12,8 @@ from contextlib import contextmanager
 
 from edge_agent.config import StationConfig
 from edge_agent.core.alarms import AlarmKind
-from edge_agent.core.calendar import DAY_S
-from edge_agent.daemon.alarms import STATION, AlarmBoard
+from edge_agent.core.calendar import CALENDAR_NOTICE_DAYS, DAY_S, unknown_year
+from edge_agent.daemon.alarms import STATION, AlarmBoard, cause_and_remedy
 from edge_agent.daemon.clock import Clock
 from edge_agent.sensing.intake import LATEST_S
 from edge_agent.storage.database import StoreError, StoreReplaced
@@ -84,6 +84,8 @@ class Housekeeping:
         self._cycles += 1
         self._check_disk()
         store, now = self._store, int(self._clock.now())
+        unknown = unknown_year(self._settings.country, now // DAY_S + CALENDAR_NOTICE_DAYS)
+        self._alarms.set(AlarmKind.CALENDAR_ENDS, STATION, *cause_and_remedy(unknown or ""))
         with self._guard.attempt():
             for place in self._places[self._cycles % PRUNE_EVERY_CYCLES :: PRUNE_EVERY_CYCLES]:
                 store.steps.prune_readings(place, LATEST_S, now)

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from edge_agent.config import Config, InfluxConfig
 from edge_agent.control.system import System
-from edge_agent.core.calendar import Calendar, country_calendar
+from edge_agent.core.calendar import CALENDAR_NOTICE_DAYS, DAY_S, Calendar, country_calendar, unknown_year
 from edge_agent.core.errors import ConfigError, UserError
 from edge_agent.diagnostics.feeds import Trial, coverage, feed_trials
 from edge_agent.forecasting.passengers.expected import read_expected
@@ -42,6 +42,8 @@ def findings(config: Config) -> Iterator[Finding]:
     station = config.station
     yield _tried("config", partial(_config, config))
     yield _tried("state folder", partial(_state_folder, station.state_dir))
+    if unknown := unknown_year(station.country, int(time.time()) // DAY_S + CALENDAR_NOTICE_DAYS):
+        yield Finding("note", "holidays", unknown)
     calendar = calendar_of(config)
     for name, settings in config.zones.items():
         if settings.bundle and not settings.bundle.exists() and versions_folder(settings.bundle).is_dir():
@@ -124,7 +126,9 @@ def _bundle(config: Config, zone: str, path: Path) -> str:
 
 def _expected(path: Path, calendar: Calendar, zone: str) -> str:
     if read_expected(path, calendar).of(zone) is None:
-        raise ConfigError(f"{path} has no row for this zone; check its zone column")
+        raise ConfigError(
+            f"{path} has no row for this zone; check its zone column, or save it as 'CSV UTF-8'"
+        )
     return str(path)
 
 

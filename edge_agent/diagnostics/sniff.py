@@ -13,7 +13,7 @@ from edge_agent.core.errors import UserError
 from edge_agent.core.schema import explain
 from edge_agent.core.times import iso
 from edge_agent.diagnostics.proposals import propose
-from edge_agent.links.mqtt import Connection
+from edge_agent.links.mqtt import BrokerError, Connection
 from edge_agent.sensing.clocks import DeviceClock
 from edge_agent.sensing.payloads import Parser, Record
 from edge_agent.sensing.settings import SensorSettings
@@ -32,6 +32,11 @@ def listen(config: Config, topic_filter: str, seconds: float) -> Iterator[str]:
     sniffer, deadline = Sniffer(config), time.monotonic() + seconds
     with closing(Connection(config.mqtt, [topic_filter])) as link, suppress(KeyboardInterrupt):
         link.wait_until(lambda: link.subscribed)
+        if link.refused_topics or not link.subscribed:
+            raise BrokerError(
+                f"{config.mqtt.url} did not grant {topic_filter}; give --topic a narrower filter, "
+                "such as 'sensors/#', or allow this one in its access list"
+            )
         yield f"# Listening to {topic_filter} on {config.mqtt.url} for {seconds:g} s"
         while (left_s := deadline - time.monotonic()) > 0:
             messages = link.poll(min(left_s, 1))

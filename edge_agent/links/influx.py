@@ -16,6 +16,9 @@ from edge_agent.links.tls import tls_context
 
 TIMEOUT_MS = 30_000
 _CREDENTIALS = "the credentials were refused; check influxdb.username and EDGE_INFLUXDB_TOKEN"
+_EMPTY_WRITE = "incoming write was empty"  # one of the answers that 3.x gives as plain text
+# The second wording is that of 1.12 and 2.7.12.
+_EXPIRED = re.compile(r"beyond retention policy dropped=(\d+)|dropped (\d+) points outside retention policy")
 _REMEDIES = {
     401: _CREDENTIALS,
     403: _CREDENTIALS,
@@ -30,6 +33,11 @@ class InfluxError(UserError):
         super().__init__(message)
         self.status = status
         self.verdict = verdict  # InfluxDB's own words, as against a proxy's error page
+
+    @property
+    def spans_too_long(self) -> bool:
+        """InfluxDB 3 Core lets a query read only so many files, which hold about three days."""
+        return "parquet files" in str(self).lower()
 
 
 @dataclass
@@ -77,8 +85,8 @@ class Influx:
         return InfluxError(f"{self._config.url} did not answer as InfluxDB does; check influxdb.url")
 
     def _salvage(self, lines: list[bytes], verdict: str, refused: Refused) -> None:
-        if expired := re.search(r"partial write: points beyond retention policy dropped=(\d+)", verdict):
-            refused.count += int(expired[1])  # the rest were stored
+        if "partial write" in verdict and (expired := _EXPIRED.findall(verdict)):
+            refused.count += sum(int(old or new) for old, new in expired)  # the rest were stored
         elif len(lines) == 1:
             refused.count += 1
             refused.lines.append((verdict, lines[0]))
@@ -87,8 +95,11 @@ class Influx:
             self.write(b"\n".join(lines[: len(lines) // 2]), refused)
             self.write(b"\n".join(lines[len(lines) // 2 :]), refused)
 
-    def query(self, text: str, params: Mapping[str, str | int] | None = None) -> list[dict[str, Any]]:
-        """Rows of one InfluxQL statement with `$name` parameters. Times are Unix seconds."""
+    def query(self, text: str, params: Mapping[str, str] | None = None) -> list[dict[str, Any]]:
+        """Rows of one InfluxQL statement. Times are Unix seconds.
+
+        Its `$name` parameters are texts, since 3.x takes no bound number as a time.
+        """
         query = {"q": text, "epoch": "s", "params": json.dumps(params or {})}
         try:
             [result] = json.loads(self._call("/query", query, None, {}))["results"]
@@ -126,11 +137,12 @@ class Influx:
         if not error.status:
             cause = " ".join(str(error.reason).split())
             return InfluxError(f"{self._config.url}: {cause}; check influxdb.url and influxdb.ca_file")
+        verdict: str | None
         try:
             answer = json.loads(error.body)
             verdict = " ".join(str(answer.get("error") or answer["message"]).split())[:300]
         except (ValueError, KeyError, TypeError, AttributeError):
-            verdict = None
+            verdict = _EMPTY_WRITE if _EMPTY_WRITE in str(error.body) else None
         if verdict and self._token:
             verdict = verdict.replace(self._token, "***")
         cause = _REMEDIES.get(error.status) or verdict or "this is not InfluxDB's answer; check influxdb.url"

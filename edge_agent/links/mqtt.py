@@ -25,6 +25,7 @@ from edge_agent.links.tls import tls_context
 KEEPALIVE_S = 30
 ANSWER_S = 5
 MAX_READS = 500  # in one poll, so that a flood gets commits, and the broker sends on while we store
+MAX_TOPICS_A_REQUEST = 8  # AWS IoT Core's limit
 READ_BYTES = 65_536  # more than a TLS record, so none is left half read where `select` cannot see it
 
 
@@ -77,12 +78,12 @@ class Connection:
         will: tuple[str, bytes] | None = None,
         discard_session: bool = False,
     ) -> None:
-        self._config, self._topics = config, list(dict.fromkeys(topics))
-        self._unsubscribed = True
+        self._config = config
+        self._subscribing: dict[int | None, Sequence[str]] = {}  # the requests that await an answer, by id
+        self._unsubscribing: set[int | None] = set()
         self._inbox: list[Message] = []
         self._answer: ReasonCode | None = None
         self.resumed = False  # whether the broker kept a session, and so perhaps a backlog
-        self.subscribed = not self._topics
         self.refused_topics: list[str] = []
         self._client = client = _BulkClient(
             CallbackAPIVersion.VERSION2,
@@ -103,6 +104,7 @@ class Connection:
         if will:
             client.will_set(*will, qos=1, retain=True)
         self._connect()
+        self._request(list(dict.fromkeys(topics)))
 
     def _connect(self) -> None:
         try:
@@ -129,34 +131,40 @@ class Connection:
             raise BrokerError(
                 f"{self._config.url}: {self._answer}; check mqtt.username and EDGE_MQTT_PASSWORD"
             )
-        if self._topics:
-            self._client.subscribe([(topic, 1) for topic in self._topics])
+
+    @property
+    def subscribed(self) -> bool:
+        """Whether the broker has answered for every topic."""
+        return not self._subscribing
 
     def subscribe(self, topics: Sequence[str]) -> list[str]:
         """Waits for the broker's answer, and returns the topics that it refused."""
-        self._topics, self.subscribed, self.refused_topics = list(topics), not topics, []
-        if topics:
-            self._client.subscribe([(topic, 1) for topic in topics])
-            self.wait_until(lambda: self.subscribed)
+        self._subscribing, self.refused_topics = {}, []
+        self._request(topics)
+        self.wait_until(lambda: self.subscribed)
         return self.refused_topics
+
+    def _request(self, topics: Sequence[str]) -> None:
+        for some in _in_requests(topics):
+            self._subscribing[self._client.subscribe([(topic, 1) for topic in some])[1]] = some
 
     def unsubscribe(self, topics: Sequence[str]) -> bool:
         """Returns whether the broker has answered."""
-        self._unsubscribed = not topics
-        if topics:
-            self._client.unsubscribe(list(topics))
-            self.wait_until(lambda: self._unsubscribed)
-        return self._unsubscribed
+        self._unsubscribing = {self._client.unsubscribe(some)[1] for some in _in_requests(topics)}
+        self.wait_until(lambda: not self._unsubscribing)
+        return not self._unsubscribing
 
-    def _on_unsubscribe(self, *_: Any) -> None:
-        self._unsubscribed = True
+    def _on_unsubscribe(self, _client: Client, _data: Any, request: int, *_: Any) -> None:
+        self._unsubscribing.discard(request)
 
     def _on_connect(self, _client: Client, _data: Any, flags: ConnectFlags, code: ReasonCode, _: Any) -> None:
         self._answer, self.resumed = code, flags.session_present
 
-    def _on_subscribe(self, _client: Client, _data: Any, _id: int, codes: list[ReasonCode], _: Any) -> None:
-        self.subscribed = True
-        self.refused_topics = [t for t, code in zip(self._topics, codes, strict=False) if code.is_failure]
+    def _on_subscribe(
+        self, _client: Client, _data: Any, request: int, codes: list[ReasonCode], _: Any
+    ) -> None:
+        answers = zip(self._subscribing.pop(request, ()), codes, strict=False)
+        self.refused_topics += [topic for topic, code in answers if code.is_failure]
 
     def _on_message(self, _client: Client, _data: Any, m: MQTTMessage) -> None:
         try:
@@ -212,6 +220,11 @@ class Connection:
         self._client.disconnect()
         self._client.loop_write()
         self._socket.close()
+
+
+def _in_requests(topics: Sequence[str]) -> list[list[str]]:
+    firsts = range(0, len(topics), MAX_TOPICS_A_REQUEST)
+    return [list(topics[first : first + MAX_TOPICS_A_REQUEST]) for first in firsts]
 
 
 class Sender(Protocol):

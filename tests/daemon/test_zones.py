@@ -36,7 +36,7 @@ def test_commands_pause_after_a_jump_until_the_clock_runs_steadily(tmp_path, jum
 def test_a_synchronised_clock_is_trusted_at_once(tmp_path):
     rig = Rig(tmp_path, zone=ACTIVE)
     rig.clock.origin += 3_600
-    rig.clock.synced = rig.clock.now() + 300
+    rig.clock.synced = True
     assert in_control(rig, 1) == [True]
 
 

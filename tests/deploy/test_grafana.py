@@ -12,6 +12,7 @@ from edge_agent.config import load_config
 from edge_agent.core.channels import AIR
 from edge_agent.links.influx import Influx, Refused
 from edge_agent.links.points import Points
+from edge_agent.supervision.air_guard import REASON
 from tests.bundles import small_bundle
 from tests.servers import InfluxDB, Mosquitto, wait_for
 from tests.synthetic import MONDAY, synthetic_history
@@ -117,6 +118,20 @@ def test_everything_uses_the_provisioned_data_source():
     assert {rule["data"][0]["datasourceUid"] for rule in RULES.values()} == {source["uid"]}
 
 
+def test_each_kind_of_reason_has_a_colour_of_its_own():
+    [panel] = [each for each in BOARDS["zone"]["panels"] if each["type"] == "state-timeline"]
+    options = [each["options"] for each in panel["fieldConfig"]["defaults"]["mappings"]]
+    reasons = (
+        "ventilating for CO2",
+        "minimum fresh air",
+        "storing cold while power is cheap",
+        "free cooling",
+        REASON,
+    )
+    first = [next(each for each in options if re.search(each["pattern"][1:-1], text)) for text in reasons]
+    assert len({each["result"]["color"] for each in first}) == len(reasons)
+
+
 def check_panels(influxdb):
     assert BOARDS.keys() == {"zone", "accuracy", "fleet"}
     for board in BOARDS.values():
@@ -159,7 +174,7 @@ def check_alerts(influxdb, config):
     assert firing(influxdb, "backlog") == config.zones.keys()
     assert firing(influxdb, "backlog", now=START) == set()
     assert firing(influxdb, "silent") == firing(influxdb, "silent", now=NOW + 900) == set()
-    for later_s in (1_500, 3 * 86_400):
+    for later_s in (1_500, 86_400):
         assert firing(influxdb, "silent", now=NOW + later_s) == config.zones.keys()
     # The served plant never follows a command. The hourly zone may still carry the station's InfluxDB alarm.
     assert firing(influxdb, "alarm") - {HOURLY_ZONE} == {ZONE, STALE_ZONE}

@@ -341,3 +341,18 @@ def test_an_unknown_zone_in_a_heading_is_refused(tmp_path):
     assert "unknown time zone 'Asia/Beijing'" in refusal(
         tmp_path, "time (Asia/Beijing),temp\n2026-07-13 8:00,20\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("header", "form"),
+    [
+        ("Temperature (°C)", '"{value} {status}"'),
+        ("Temperature", '"{value} °C {status} @ def"'),
+        ("Trend Flags,Status,Temperature (°C)", '{{ }},"{status}",{value}'),
+        ("Temperature (°C),Temperature status", '{value},"{status}"'),
+    ],
+)
+def test_a_value_that_niagara_distrusts_is_missing(tmp_path, header, form):
+    statuses = ("{ok}", "{fault}", "{overridden}", "{down,stale}", "{alarm,unackedAlarm}", "{ok}")
+    cells = [form.format(value=20.5 + index / 10, status=status) for index, status in enumerate(statuses)]
+    assert values(read(tmp_path, rows(header, cells))) == {"temperature": [20.5, None, 20.7, None, 20.9, 21]}

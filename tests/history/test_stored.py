@@ -1,14 +1,16 @@
 """Reading what the agent has written to InfluxDB."""
 
 import json
+import re
 import time
+from datetime import datetime
 
 import numpy as np
 import pytest
 
 from edge_agent.config import load_config
 from edge_agent.core.errors import HistoryError
-from edge_agent.links.influx import Influx, Refused
+from edge_agent.links.influx import Influx, InfluxError, Refused
 from tests.history.samples import START, saved
 from tests.offline import Rig
 from tests.servers import InfluxDB
@@ -63,3 +65,22 @@ def test_stored_days_after_a_leap_into_the_future_are_dropped(tmp_path, days, ke
             rig.step({"temperature": 21})
     window = load_history([], config=tmp_path / "station.toml").window
     assert len(set(window.times[np.isfinite(window["temperature"])] // 86_400)) == kept
+
+
+def test_a_server_that_limits_a_querys_files_is_read_in_shorter_spans(tmp_path, influxdb, monkeypatch):
+    """InfluxDB 3 Core's two refusals are laid over the real server's answers."""
+    times, query = START + 3_600 * np.arange(24 * 9), Influx.query
+
+    def as_core(influx, text, params):
+        assert all(isinstance(value, str) for value in params.values())
+        start, end = (datetime.fromisoformat(each).timestamp() for each in re.findall(r"'(\d{4}-.*?)'", text))
+        if ((times >= start) & (times < end)).sum() > 72:
+            raise InfluxError("Query would scan 432 Parquet files, exceeding the file limit")
+        return query(influx, text, params)
+
+    config = config_for(tmp_path, influxdb.url)
+    lines = [f"reading,station=qinghe,zone=hall temperature={20 + each % 7} {each * 1000}" for each in times]
+    Influx(load_config(config).influxdb).write("\n".join(lines).encode(), Refused())
+    monkeypatch.setattr(Influx, "query", as_core)
+    temperature = load_history([], config=config, zone="hall").window["temperature"]
+    assert temperature[np.isfinite(temperature)].tolist() == (20 + times % 7).tolist()

@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from edge_agent.config import InfluxConfig
+from edge_agent.links.influx import Influx, InfluxError
 from edge_agent.links.points import Points
 from edge_agent.storage.outbox import Worth
 from tests.offline import Rig
@@ -81,12 +83,13 @@ def test_text_fields_stay_text(tmp_path, influxdb):
 @pytest.fixture
 def other_server():
     """Answers that InfluxDB 1.6 cannot give: those of 2.x, 3.x and a proxy."""
-    state = SimpleNamespace(stored=set())
+    state = SimpleNamespace(stored=set(), writes=0)
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
             lines = self.rfile.read(int(self.headers["Content-Length"])).decode().split("\n")
-            status, body = state.refusal if "bad" in lines else (204, "")
+            status, body = state.refusal if "bad" in lines or not any(lines) else (204, "")
+            state.writes += 1
             state.stored.update(lines if status == 204 else ())
             self.send_response(status)
             self.end_headers()
@@ -113,3 +116,20 @@ def test_a_batch_refused_whole_loses_only_its_bad_point(tmp_path, other_server, 
 def test_any_other_answer_keeps_the_points(tmp_path, other_server, refusal):
     other_server.refusal = refusal
     assert drained(tmp_path, other_server, ["bad", *GOOD]).gateway.outbox.backlog() == 41
+
+
+def test_expired_points_cost_2_7_one_request(tmp_path, other_server):
+    said = "partial write: dropped 30 points outside retention policy of duration 1h0m0s - oldest point "
+    body = {"message": f"failure writing points to database: {said}{'probe ' * 90} dropped=30"}
+    other_server.refusal = (422, json.dumps(body))
+    rig = drained(tmp_path, other_server, ["bad", *GOOD])
+    assert (other_server.writes, rig.gateway.drops) == (1, {"influx_refused": 30})
+
+
+def test_the_probe_knows_3_from_a_proxy(other_server):
+    influx = Influx(InfluxConfig(url=other_server.url, bucket="station"))
+    other_server.refusal = (400, "incoming write was empty")
+    influx.probe()
+    other_server.refusal = (400, "Bad Request")
+    with pytest.raises(InfluxError, match="not InfluxDB's answer"):
+        influx.probe()

@@ -23,6 +23,26 @@ CASES = [
         {"temperature": 20, "pm25": 7},
         T,
     ),
+    case("tasmota-scd40", {"SCD41": {"CarbonDioxide": 700, "Humidity": 40}}, {"co2": 700, "humidity": 40}),
+    case("tasmota-scd40", {"SCD43": {"Temperature": 21.5}, "TempUnit": "C"}, {"temperature": 21.5}),
+    case(
+        "airgradient",
+        {
+            "atmp": 25,
+            "atmpCompensated": 0,
+            "rhum": 50,
+            "rhumCompensated": 70,
+            "pm02": 3,
+            "pm02Compensated": 0,
+        },
+        {"temperature": 0, "humidity": 70, "pm25": 0},
+    ),
+    case(
+        "milesight-vs133-chirpstack",
+        {"time": ISO, "object": {"line_1_period_in": 0, "line_2_period_in": 7, "line_4_period_in": 5}},
+        {"passengers": 12},
+        T,
+    ),
     case("tasmota-scd30", {"Time": LOCAL, "SCD30": {"CarbonDioxide": 700}}, {"co2": 700}, T),
     case(
         ["tasmota-bme280", "tasmota-mhz19b"],

@@ -1,22 +1,30 @@
 """The history that the agent has collected, from its own store or from InfluxDB."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from edge_agent.config import Config, InfluxConfig, StationConfig
 from edge_agent.core.channels import CHANNELS
 from edge_agent.core.errors import HistoryError
+from edge_agent.core.times import iso
 from edge_agent.storage.database import FILE_NAME
 from edge_agent.storage.store import read_history
 from training.history.grid import MAX_STEPS
 from training.history.options import Source
 from training.history.readings import Account, Block
 
+if TYPE_CHECKING:
+    from edge_agent.links.influx import Influx
+
 PAGE_ROWS = 10_000
+END_OF_TIME = 2**33  # in 2242; InfluxDB's times end in 2262
+MIN_SPAN_S = 600  # of one of InfluxDB 3's files
 _PAGE = (
     f'SELECT {", ".join(CHANNELS)} FROM "reading" WHERE "station" = $station AND "zone" = $zone '
-    f"AND time >= $since ORDER BY time LIMIT {PAGE_ROWS}"
+    f"AND time >= '{{}}' AND time < '{{}}' ORDER BY time LIMIT {PAGE_ROWS}"
 )
 
 
@@ -50,14 +58,12 @@ def _from_store(store: Path, station: StationConfig, zone: str) -> Block:
 
 
 def _from_influxdb(config: InfluxConfig, station: str, zone: str) -> Block:
-    """A short page is not the last one, as a server may cap its answers, so this reads until one is empty."""
     from edge_agent.links.influx import Influx  # its client is slow to import
 
     influx, origin = Influx(config), f"{config.url}, database {config.bucket!r}"
-    pages, since = [], 0
-    while rows := influx.query(_PAGE, {"station": station, "zone": zone, "since": since * 10**9}):
+    pages = []
+    for rows in _pages(influx, {"station": station, "zone": zone}, 0, END_OF_TIME):
         pages.append(np.array([[_number(row.get(name)) for name in ("time", *CHANNELS)] for row in rows]))
-        since = max(since, int(rows[-1]["time"])) + 1
         if sum(map(len, pages)) > MAX_STEPS or len(pages) > MAX_STEPS // 100:
             raise HistoryError(f"{origin}: over the limit of {MAX_STEPS:,} steps; export a shorter period")
     if not pages:
@@ -67,6 +73,24 @@ def _from_influxdb(config: InfluxConfig, station: str, zone: str) -> Block:
         )
     times, *columns = np.concatenate(pages).T
     return Block(origin, times.astype(np.int64), dict(zip(CHANNELS, columns, strict=True)))
+
+
+def _pages(influx: "Influx", tags: dict[str, str], start: int, end: int) -> Iterator[list[dict[str, Any]]]:
+    """A short page is not the last one, as a server may cap its answers, so this reads until one is empty.
+
+    A span that the server finds too long is read in halves.
+    """
+    from edge_agent.links.influx import InfluxError
+
+    try:
+        while start < end and (rows := influx.query(_PAGE.format(iso(start), iso(end)), tags)):
+            start = max(start, int(rows[-1]["time"])) + 1
+            yield rows
+    except InfluxError as error:
+        if not error.spans_too_long or end - start <= MIN_SPAN_S:
+            raise
+        yield from _pages(influx, tags, start, (start + end) // 2)
+        yield from _pages(influx, tags, (start + end) // 2, end)
 
 
 def _number(field: object) -> float:

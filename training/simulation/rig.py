@@ -23,7 +23,7 @@ class HandClock(Clock):
 
     def __init__(self, now: float) -> None:
         self.origin, self.elapsed = now, 0.0
-        self.synced: float | None = None
+        self.synced = False
 
     def now(self) -> float:
         return self.origin + self.elapsed
@@ -34,7 +34,7 @@ class HandClock(Clock):
     def real_seconds(self, seconds: float) -> float:
         return POLL_S
 
-    def last_sync(self) -> float | None:
+    def is_synchronised(self) -> bool:
         return self.synced
 
     def advance(self, seconds: float) -> None:

@@ -36,6 +36,10 @@ SAMPLE_ROWS = 300
 SAMPLE_TEXTS = 5_000
 UNIT_NAMES = ("units", "unitofmeasurement", "单位")
 _NUMBER_AND_UNIT = r"[-+<>]?[\d.,]+ ?([^\d\s]\S{0,5}(?: [A-Z]{1,2})?)?"
+# As in "{ok}", "{down,stale}" and "71.6 °F {overridden} @ 8".
+_STATUS = re.compile(r"\{[A-Za-z, ]*\}(?: ?@ ?\w+)?")
+_STATUS_AFTER = re.compile(rf"(?<=\S)\s*{_STATUS.pattern}\s*$")
+_UNRELIABLE = re.compile(r"\b(fault|down|stale|disabled|null)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -85,7 +89,7 @@ class Columns:
 
     def _sample(self, name: str) -> list[str]:
         cells = trimmed(self.cells[name].drop_null()[:SAMPLE_ROWS]).to_pylist()
-        return [plain(cell) for cell in cells if cell.lower() not in MISSING]
+        return [plain(_STATUS_AFTER.sub("", cell)) for cell in cells if cell.lower() not in MISSING]
 
     def holds_numbers(self, name: str) -> bool:
         """Whether most of its first cells are numbers, with or without a unit."""
@@ -156,13 +160,50 @@ class Columns:
         """Numbers with their units. Text that is tolerated counts as missing.
 
         `possible` tells the values that the quantity can have, and `states` gives words such as "on" a value.
+        A value that Niagara's status marks as unreliable is missing too.
         """
+        read = self._as_written(name, tolerate, possible, states)
+        if status := self._status_of(name):
+            texts, index = distinct(self.texts(status))
+            marked = np.array([bool(_UNRELIABLE.search(text)) for text in texts])[index]
+            if (marked := marked & np.isfinite(read.values)).any():
+                words = read.words + Counter(texts[each] for each in index[marked])
+                return Quantities(np.where(marked, np.nan, read.values), read.units, words)
+        return read
+
+    @cached_property
+    def _statuses(self) -> list[int]:
+        """The places of the columns that hold Niagara's status of a value."""
+        named = [(place, name) for place, name in enumerate(self.names) if "status" in name.lower()]
+        return [
+            place
+            for place, name in named
+            if (cells := self._sample(name)) and all(map(_STATUS.fullmatch, cells))
+        ]
+
+    def _status_of(self, name: str) -> str | None:
+        """Niagara writes it before the value. Other tools put it after, so that a value comes first."""
+        if not self._statuses:
+            return None
+        before = self.names[max(self._statuses[0] - 1, 0)]
+        follows = bare(before) not in TIME_NAMES and self.holds_numbers(before)
+        place = self.names.index(name) + (1 if follows else -1)
+        return self.names[place] if place in self._statuses else None
+
+    def _as_written(
+        self,
+        name: str,
+        tolerate: Callable[[str], bool],
+        possible: Callable[[Floats], Flags] | None,
+        states: Mapping[str, float] | None,
+    ) -> Quantities:
         if self.cells[name].type == pa.float64():
             return Quantities(self.cells[name].to_numpy(), {}, Counter())
         plain_values = _plain_numbers(self.cells[name]) if self._decimal == "." else None
         if plain_values is not None:
             return Quantities(plain_values, {}, Counter())
         texts, index = distinct(self.cells[name].fill_null(""))
+        texts = [_without_status(text) for text in texts]
         decimal = self._column_decimal(texts[:SAMPLE_TEXTS], possible)
         values, units = _simple_numbers(texts, decimal), np.full(len(texts), "", object)
         counts, words = np.bincount(index), Counter[str]()
@@ -174,7 +215,7 @@ class Columns:
             try:
                 values[place], units[place] = parse_number(text, decimal)
             except ValueError as error:
-                if text.lower() not in MISSING and not tolerate(text):
+                if text.lower() not in MISSING and not tolerate(text) and not _STATUS.fullmatch(text):
                     raise self.fault(int(np.argmax(index == place)), name, _why_no_number(error)) from None
                 words[text] += int(counts[place]) if text else 0
         values[np.isinf(values)] = np.nan
@@ -230,6 +271,13 @@ def _trimmed_chunk(chunk: pa.StringArray) -> pa.StringArray:
     if tidy.nbytes and not pc.all(pc.string_is_ascii(tidy)).as_py():
         tidy = pc.utf8_trim_whitespace(tidy)
     return chunk if tidy.equals(chunk) else tidy
+
+
+def _without_status(text: str) -> str:
+    """The value alone, or the status alone if that says that the value cannot be trusted."""
+    if "{" not in text or not (status := _STATUS_AFTER.search(text)):
+        return text
+    return status[0].strip() if _UNRELIABLE.search(status[0]) else text[: status.start()]
 
 
 def _plain_numbers(cells: pa.ChunkedArray) -> Floats | None:

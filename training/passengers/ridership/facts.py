@@ -34,7 +34,7 @@ def day_facts(daily: pd.DataFrame, country: str | None) -> Facts:
 
 def _calendar_facts(days: Ints, calendar: Calendar) -> pd.DataFrame:
     """A spell is a run of working days or of days off. A break is a spell off that holds a holiday."""
-    working, holiday = calendar.is_workday(days), pd.Series(calendar.is_holiday(days))
+    working, holiday = calendar.is_workday(days), pd.Series(calendar.is_named_holiday(days))
     spells = holiday.groupby(np.append(0, np.cumsum(working[1:] != working[:-1])))
     in_break = spells.transform("any") & ~working
     length = spells.transform("size")

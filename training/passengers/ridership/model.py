@@ -7,8 +7,10 @@ import pandas as pd
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.calendar import unknown_year
 from edge_agent.core.errors import HistoryError
 from training.passengers.arima import Arima
+from training.passengers.inputs import warn
 from training.passengers.ridership.choices import Method
 from training.passengers.ridership.daily import COLUMNS, as_dates
 from training.passengers.ridership.default import Default
@@ -67,6 +69,8 @@ class RidershipModel(SavedModel):
         if newer is not None:
             daily = newer[list(COLUMNS)].combine_first(daily)
         origin = int(daily.index[daily["passengers"].notna()][-1]) + 1
+        if unknown := unknown_year(self.country, origin + days - 1):
+            warn(unknown)
         forecast = self.paths(daily, np.array([origin]), days)[0]
         return pd.DataFrame({"date": as_dates(origin + np.arange(days)), "forecast": forecast.round(1)})
 
