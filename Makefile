@@ -25,9 +25,10 @@ bench: $(VENV)/.dev servers
 
 servers:
 	@missing=; \
-	for need in mosquitto:mosquitto influxd:influxdb systemd-analyze:systemd git:git; do \
+	for need in mosquitto:mosquitto influxd:influxdb systemd-analyze:systemd git:git cc:gcc; do \
 		command -v $${need%:*} >/dev/null || missing="$$missing $${need#*:}"; \
 	done; \
+	echo '#include <modbus/modbus.h>' | cc -E - >/dev/null 2>&1 || missing="$$missing libmodbus-dev libc6-dev"; \
 	[ -z "$$missing" ] && exit 0; \
 	command -v apt-get >/dev/null || { echo "Install these, then run make again:$$missing (InfluxDB 1.x)" >&2; exit 1; }; \
 	$(AS_ROOT) apt-get update && $(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $$missing
@@ -43,5 +44,5 @@ $(VENV)/.train: pyproject.toml | $(BIN)/pip
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[train,dev]'
+	$(BIN)/pip install --quiet --editable '.[train,plant,dev]'
 	@touch $@ $(VENV)/.train

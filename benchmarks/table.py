@@ -6,7 +6,7 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from benchmarks import commands, daemon, inference, ingest
+from benchmarks import bridge, commands, daemon, inference, ingest
 from benchmarks.rows import HEADER
 
 PARTS = {
@@ -16,6 +16,8 @@ PARTS = {
     "footprint": daemon.footprint_rows,
     "idle": daemon.idle_rows,
     "drain": daemon.drain_rows,
+    "polling": bridge.polling_rows,
+    "bridge-day": bridge.day_rows,
     "help": commands.help_rows,
     "reading": commands.reading_rows,
     "air": commands.air_rows,

@@ -39,9 +39,9 @@ mkdir -p "$out/wheels"
 trap 'rm -rf "$out"' EXIT
 "${pip[@]}" wheel --no-deps --wheel-dir "$out/wheels" "$source"
 own=("$out"/wheels/station_edge-*.whl)
-"${pip[@]}" download --only-binary :all: "${platforms[@]}" --dest "$out/wheels" "${own[0]}${extra:+[$extra]}"
+"${pip[@]}" download --only-binary :all: "${platforms[@]}" --dest "$out/wheels" "${own[0]}[plant${extra:+,$extra}]"
 echo "$version $arch $extra" >"$out/wheels/built-for"
 # A Compose folder in use holds passwords, and its images need a network anyway.
-tar -C "$source" --exclude __pycache__ --exclude deploy/compose -c deploy systemd docs LICENSE | tar -C "$out" -x
+tar -C "$source" --dereference --exclude __pycache__ --exclude deploy/compose -c deploy systemd docs LICENSE | tar -C "$out" -x
 trap - EXIT
 echo "Wrote $out for Python $version on $arch. On the gateway, run its deploy/install.sh${extra:+ --train}"

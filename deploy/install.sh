@@ -57,7 +57,7 @@ spare_slot() {
 }
 
 build() {
-    local slot extra='' from=("$source")
+    local slot extra='[plant]' from=("$source")
     slot=$(spare_slot "$1")
     [ "$1" = agent ] || extra='[train]'
     [ ! -d "$source/wheels" ] || from=(--no-index --find-links "$source/wheels" "$source"/wheels/station_edge-*.whl)
@@ -72,7 +72,7 @@ build() {
 try_new_agent() {
     "$(spare_slot agent)/bin/python" -I - "$settings/station.toml" <<'PYTHON' || fail "the new release would not start; nothing was changed"
 import pathlib, sys
-import edge_agent.daemon.service
+import edge_agent.bridge.bacnet, edge_agent.bridge.modbus, edge_agent.daemon.service
 from edge_agent.config import ConfigError, load_config
 
 try:
@@ -103,7 +103,7 @@ add_user_and_folders() {
 }
 
 switch_over() {
-    local part old=() units=(edge-agent.service)
+    local part old=() units=(edge-agent.service edge-bridge.service)
     [ "${parts[-1]}" = agent ] || units+=(edge-retrain.service edge-retrain.timer)
     unfinished=()
     for part in "${parts[@]}"; do
@@ -118,8 +118,8 @@ switch_over() {
     if systemd_runs; then
         systemctl daemon-reload
         [ "${parts[-1]}" = agent ] || systemctl stop edge-retrain.service
-        # Only if it runs: a new gateway waits until its config is written.
-        systemctl try-restart edge-agent.service
+        # Only those that run: a new gateway waits until its config is written.
+        systemctl try-restart edge-agent.service edge-bridge.service
     fi
     rm -rf "${old[@]}"
 }

@@ -21,7 +21,9 @@ secret() { [ ! -e "/etc/station-edge/secrets/$1" ] || tr -d '\r' <"/etc/station-
 EDGE_MQTT_PASSWORD=${EDGE_MQTT_PASSWORD:-$(secret mqtt-password)}
 EDGE_INFLUXDB_TOKEN=${EDGE_INFLUXDB_TOKEN:-$(secret influxdb-token)}
 EDGE_WEATHER_API_KEY=${EDGE_WEATHER_API_KEY:-$(secret weather-api-key)}
-export EDGE_MQTT_PASSWORD EDGE_INFLUXDB_TOKEN EDGE_WEATHER_API_KEY HOME=/var/lib/station-edge
+EDGE_BRIDGE_PASSWORD=${EDGE_BRIDGE_PASSWORD:-$(secret bridge-password)}
+export EDGE_MQTT_PASSWORD EDGE_INFLUXDB_TOKEN EDGE_WEATHER_API_KEY EDGE_BRIDGE_PASSWORD
+export HOME=/var/lib/station-edge
 # These write the config or a backup, which only root may. In the agent's folders they act as its user.
 case $name:${1-} in
 edge-agent:init | edge-agent:backup | edge-agent:restore) umask 022 && exec "$program" "$@" ;;

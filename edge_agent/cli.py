@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from edge_agent.bridge.commands import app as bridge_app
 from edge_agent.core.errors import ConfigError
 from edge_agent.operating import events
 from edge_agent.operating.init import init
@@ -18,6 +19,7 @@ from edge_agent.program import ConfigFile, new_app, run_app
 app = new_app("Forecast a station's air and plan its HVAC set-points.")
 app.add_typer(events.app, name="event")
 app.command()(init)
+app.add_typer(bridge_app, name="bridge")
 
 
 @app.command()
@@ -25,8 +27,8 @@ def run(config: ConfigFile) -> None:
     """Run the daemon until SIGTERM. It reloads the config when the file changes, or on SIGHUP."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # until there is a daemon to stop
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    from edge_agent.daemon.config_watch import ConfigWatch
     from edge_agent.footprint import keep_small
+    from edge_agent.links.config_watch import ConfigWatch
     from edge_agent.storage.state_folder import wait_for_restore
 
     watch = ConfigWatch(config)
@@ -51,7 +53,7 @@ def run(config: ConfigFile) -> None:
 
 @app.command()
 def check(config: ConfigFile) -> None:
-    """Validate the config and models, and try the broker and InfluxDB. Status 1 on any fault."""
+    """Validate the config and models, and try each server and point. Status 1 on any fault."""
     from edge_agent.config import load_config
     from edge_agent.diagnostics.check import findings
 

@@ -10,8 +10,10 @@ from typing import Annotated, ClassVar, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
+from edge_agent.bridge.settings import MAX_CONTROLLERS, BridgeSettings, ControllerSettings
+from edge_agent.bridge.wiring import Wiring, check_places, wire
 from edge_agent.control.events import events_topic
 from edge_agent.control.outlook_settings import WeatherSettings
 from edge_agent.control.settings import ControlSettings
@@ -113,6 +115,8 @@ class _Server(Strict):
 
 class MqttConfig(_Server):
     PORTS: ClassVar = {"mqtt": 1883, "mqtts": 8883}
+    SECRET: ClassVar = "mqtt-password"
+    LOGIN_KEYS: ClassVar = "mqtt.username and EDGE_MQTT_PASSWORD"
 
     client_id: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     accept_events: bool = False
@@ -136,9 +140,7 @@ Sensors = Annotated[tuple[SensorSettings, ...], Field(max_length=200), AfterVali
 class ZoneConfig(ControlSettings):
     bundle: LocalPath | None = None
     building_model: LocalPath | None = None
-    sensors: Annotated[
-        tuple[SensorSettings, ...], Field(min_length=1, max_length=200), AfterValidator(_each_once)
-    ]
+    sensors: Sensors = ()
     max_silence_s: Annotated[int, Field(ge=1, le=86_400)] = MAX_SILENCE_S
     inhibit: tuple[InhibitSettings, ...] = ()
     expected_passengers: LocalPath | None = None
@@ -177,6 +179,20 @@ class Config(Strict):
     chillers: dict[Name, ChillerConfig] = Field(default_factory=dict, max_length=MAX_ZONES)
     heat_sources: dict[Name, HeatSource] = Field(default_factory=dict, max_length=MAX_ZONES)
     meters: dict[Name, MeterConfig] = Field(default_factory=dict, max_length=MAX_ZONES)
+    bridge: BridgeSettings = Field(default_factory=BridgeSettings)
+    controllers: Annotated[tuple[ControllerSettings, ...], Field(max_length=MAX_CONTROLLERS)] = ()
+
+    @model_validator(mode="after")
+    def _every_zone_is_read(self, info: ValidationInfo) -> Self:
+        kinds = {WEATHER: "weather"} | dict.fromkeys(self.meters, "meter")
+        kinds |= dict.fromkeys(self.air_handlers, "air handler") | dict.fromkeys(self.chillers, "chiller")
+        check_places(self.controllers, kinds | dict.fromkeys(self.zones, "zone"), self.zones)
+        unread = [name for name, zone in self.zones.items() if not zone.sensors and name not in self._polled]
+        if unread and not (info.context or {}).get("unfinished"):
+            raise ValueError(
+                f"zones.{unread[0]}.sensors: is missing; add it, or read the zone from a controller"
+            )
+        return self
 
     @model_validator(mode="after")
     def _tables_fit_together(self) -> Self:
@@ -225,13 +241,36 @@ class Config(Strict):
     def sensors(self) -> Mapping[str, tuple[SensorSettings, ...]]:
         """The entries of each place that has any."""
         tables = (self.zones, self.air_handlers, self.chillers, self.meters, {WEATHER: self.weather})
-        return {name: place.sensors for table in tables for name, place in table.items() if place.sensors}
+        entries = {name: place.sensors for table in tables for name, place in table.items() if place.sensors}
+        for wiring in self.wirings:
+            for name, entry in wiring.sensor_entries():
+                entries[name] = (*entries.get(name, ()), entry)
+        return entries
+
+    @cached_property
+    def inhibits(self) -> Mapping[str, tuple[InhibitSettings, ...]]:
+        """The inhibit inputs of each zone, with the contacts that the bridge polls."""
+        entries = {name: zone.inhibit for name, zone in self.zones.items()}
+        for wiring in self.wirings:
+            for name, entry in wiring.inhibit_entries():
+                entries[name] += (entry,)
+        return entries
+
+    @cached_property
+    def wirings(self) -> list[Wiring]:
+        return wire(self.controllers, self.station.name, self.station.step_seconds)
+
+    @cached_property
+    def _polled(self) -> set[str]:
+        """The places that the bridge has readings of."""
+        return {points[0].place for wiring in self.wirings for points in wiring.readings.values()}
 
     @property
     def has_weather_place(self) -> bool:
         """Besides its sensors' readings, that place keeps what a forecast said of the sun."""
         weather = self.weather
-        return bool(weather.sensors or weather.origins or weather.url) and WEATHER not in self.zones
+        is_sensed = weather.sensors or WEATHER in self._polled
+        return bool(is_sensed or weather.origins or weather.url) and WEATHER not in self.zones
 
     def label(self, name: str) -> str:
         """A zone's or a system's name among those of all stations."""
@@ -248,14 +287,17 @@ class Config(Strict):
 
     @property
     def topics(self) -> list[str]:
-        contacts = [contact.topic for zone in self.zones.values() for contact in zone.inhibit]
+        contacts = [contact.topic for entries in self.inhibits.values() for contact in entries]
         sensors = [sensor.topic for entries in self.sensors.values() for sensor in entries]
         events = [events_topic(self.station.name)] * self.mqtt.accept_events
         return contacts + sensors + self.feed_topics + events
 
 
-def load_config(path: Path, named_paths: list[Path] | None = None) -> Config:
-    """Each path that the config names is added to `named_paths`."""
+def load_config(path: Path, named_paths: list[Path] | None = None, unfinished: bool = False) -> Config:
+    """Each path that the config names is added to `named_paths`.
+
+    In an `unfinished` config, a zone may still have no readings.
+    """
     try:
         with path.open(encoding="utf-8-sig") as file:
             content = file.read(MAX_CHARACTERS + 1)
@@ -267,13 +309,15 @@ def load_config(path: Path, named_paths: list[Path] | None = None) -> Config:
         raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     if len(content) > MAX_CHARACTERS:
         raise ConfigError(f"{path}: larger than {MAX_CHARACTERS:,} characters; is this the config file?")
-    return parse_config(content, path, named_paths)
+    return parse_config(content, path, named_paths, unfinished)
 
 
-def parse_config(content: str, path: Path, named_paths: list[Path] | None = None) -> Config:
+def parse_config(
+    content: str, path: Path, named_paths: list[Path] | None = None, unfinished: bool = False
+) -> Config:
     context = {"folder": path.absolute().parent, "named_paths": [] if named_paths is None else named_paths}
     try:
-        return Config.model_validate(tomllib.loads(content), context=context)
+        return Config.model_validate(tomllib.loads(content), context=context | {"unfinished": unfinished})
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path}: not valid TOML: {error}; {_TOML_HINT}") from None
     except ValidationError as error:

@@ -9,7 +9,8 @@ import typer
 
 from edge_agent.core.errors import UserError
 
-ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The station's TOML file.")]
+CONFIG_OPTION = typer.Option("--config", metavar="FILE", help="The station's TOML file.")
+ConfigFile = Annotated[Path, CONFIG_OPTION]
 
 
 def new_app(summary: str) -> typer.Typer:

@@ -1,4 +1,4 @@
-# The agent's image. With EXTRAS=[train] it can also train.
+# The image of the agent and the bridge. With EXTRAS=[train] it can also train.
 FROM python:3.11-slim-bookworm
 
 RUN apt-get update \
@@ -10,7 +10,7 @@ RUN apt-get update \
     && mkdir -p /etc/station-edge \
     && ln -s /var/lib/station-edge/state /var/lib/station-edge/models /etc/station-edge/
 
-ARG EXTRAS=""
+ARG EXTRAS="[plant]"
 COPY pyproject.toml README.md LICENSE /source/
 COPY edge_agent /source/edge_agent
 COPY training /source/training

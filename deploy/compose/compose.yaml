@@ -1,4 +1,4 @@
-# Mosquitto, InfluxDB, Grafana and the agent on one machine. docs/operations.md says how to start it.
+# Mosquitto, InfluxDB, Grafana, the agent and the bridge. docs/operations.md says how to start them.
 # No password has a default: each comes from the file .env beside this one.
 name: station-edge
 
@@ -17,6 +17,7 @@ x-program: &program
   environment:
     EDGE_MQTT_PASSWORD: ${MQTT_AGENT_PASSWORD:?set it in .env}
     EDGE_INFLUXDB_TOKEN: ${INFLUXDB_AGENT_PASSWORD:?set it in .env}
+    EDGE_BRIDGE_PASSWORD: ${MQTT_BRIDGE_PASSWORD:-} # for `edge-agent check`
 
 services:
   mosquitto:
@@ -32,6 +33,7 @@ services:
       MQTT_AGENT_PASSWORD: ${MQTT_AGENT_PASSWORD:?set it in .env}
       MQTT_SENSORS_PASSWORD: ${MQTT_SENSORS_PASSWORD:?set it in .env}
       # An account with no password is not created.
+      MQTT_BRIDGE_PASSWORD: ${MQTT_BRIDGE_PASSWORD:-}
       MQTT_CONTROLLER_PASSWORD: ${MQTT_CONTROLLER_PASSWORD:-}
       MQTT_FIRE_PANEL_PASSWORD: ${MQTT_FIRE_PANEL_PASSWORD:-}
       MQTT_OPERATOR_PASSWORD: ${MQTT_OPERATOR_PASSWORD:-}
@@ -75,6 +77,18 @@ services:
     healthcheck:
       test: [CMD-SHELL, "edge-agent status --config station.toml || exit 1"]
       interval: 60s
+
+  # For BACnet and Modbus controllers: docker compose --profile plant up -d
+  # Compose has no stop command. A killed bridge releases when it is restarted.
+  bridge:
+    <<: [*service, *program]
+    profiles: [plant]
+    build: { context: ../.., dockerfile: deploy/compose/Dockerfile }
+    command: [bridge, --config, station.toml]
+    depends_on: [mosquitto]
+    stop_grace_period: 60s
+    environment:
+      EDGE_BRIDGE_PASSWORD: ${MQTT_BRIDGE_PASSWORD:-}
 
   # Runs only when asked: docker compose run --rm train retrain --config station.toml
   train:

@@ -9,6 +9,7 @@ account() { [ -z "$2" ] || printf '%s:%s\n' "$1" "$2"; }
 mkdir -p /etc/mosquitto
 {
     account edge-agent "$MQTT_AGENT_PASSWORD"
+    account edge-bridge "$MQTT_BRIDGE_PASSWORD"
     account sensors "$MQTT_SENSORS_PASSWORD"
     account controller "$MQTT_CONTROLLER_PASSWORD"
     account fire-panel "$MQTT_FIRE_PANEL_PASSWORD"

@@ -134,6 +134,12 @@ class System:
         """The zones that depend on an air handler or a chiller."""
         return [name for name, links in self.links.items() if place in (links.air_handler, links.chiller)]
 
+    def takes_commands(self, place: str) -> bool:
+        """A zone does in active mode, and shared plant does if all its zones do."""
+        if place in self.zones:
+            return self.zones[place].mode == "active"
+        return place in self.commanded_plant and all(map(self.takes_commands, self.served_by(place)))
+
     def reset_channel(self, place: str) -> str:
         """The name of an air handler's or a chiller's own temperature set-point."""
         return "supply_setpoint" if place in self.air_handlers else "chilled_water_setpoint"

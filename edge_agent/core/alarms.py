@@ -50,6 +50,15 @@ class AlarmKind(StrEnum):
     STORE_DAMAGED = "store-damaged"
     STORE_AT_LIMIT = "store-at-limit"
 
+    # Raised by the bridge
+    CONTROLLER_AWAY = "controller-away"
+    POINT_MISCONFIGURED = "point-misconfigured"
+    POINT_MISSING = "point-missing"
+    POINT_OVERRIDDEN = "point-overridden"
+    WRITE_FAILED = "write-failed"
+    WRITE_BUDGET_SPENT = "write-budget-spent"
+    ENABLE_BLOCKED = "enable-blocked"
+
 
 @dataclass(frozen=True)
 class Alarm:

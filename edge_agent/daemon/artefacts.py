@@ -17,8 +17,8 @@ from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import HistoryError
 from edge_agent.cycle import LOOK_AHEAD_STEPS, ServedSystem
 from edge_agent.daemon.alarms import AlarmBoard, cause_and_remedy
-from edge_agent.daemon.watched import Watched
 from edge_agent.forecasting.passengers.expected import Expected, read_expected
+from edge_agent.links.watched import Watched
 from edge_agent.serving import calendar_of, latest, load_building_model, load_zone_bundle
 
 T = TypeVar("T")

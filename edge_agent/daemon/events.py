@@ -22,7 +22,7 @@ from edge_agent.core.tables import unix_seconds
 from edge_agent.core.times import iso
 from edge_agent.daemon.alarms import STATION, AlarmBoard, cause_and_remedy
 from edge_agent.daemon.clock import Clock
-from edge_agent.daemon.watched import Watched
+from edge_agent.links.watched import Watched
 from edge_agent.messages import CancelMessage, EventMessage, EventStatus
 from edge_agent.sensing.formats import device_json
 from edge_agent.sensing.payloads import MAX_PAYLOAD_BYTES

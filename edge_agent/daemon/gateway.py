@@ -21,7 +21,6 @@ from edge_agent.core.channels import WEATHER
 from edge_agent.daemon.alarms import STATION, AlarmBoard
 from edge_agent.daemon.clock import Clock, ClockWatch
 from edge_agent.daemon.commander import Commander, Ledger
-from edge_agent.daemon.config_watch import check_reloadable
 from edge_agent.daemon.cycles import Cycles
 from edge_agent.daemon.events import Events
 from edge_agent.daemon.history import History
@@ -34,6 +33,7 @@ from edge_agent.daemon.publisher import Publisher
 from edge_agent.daemon.recorder import Recorder
 from edge_agent.daemon.system import SystemRunner
 from edge_agent.daemon.weather import WeatherRunner
+from edge_agent.links.config_watch import check_reloadable
 from edge_agent.links.mqtt import Uplink
 from edge_agent.links.points import Points
 from edge_agent.links.tls import tls_context

@@ -7,14 +7,11 @@ commander again before it sends.
 
 from collections.abc import Mapping, Sequence
 
-import jmespath
-
 from edge_agent.daemon.clock import Clock, ClockWatch
 from edge_agent.daemon.events import Events
 from edge_agent.daemon.housekeeping import StoreGuard
 from edge_agent.links.mqtt import Uplink
-from edge_agent.sensing.formats import device_json
-from edge_agent.sensing.payloads import MAX_PAYLOAD_BYTES
+from edge_agent.sensing.payloads import says_clear
 from edge_agent.sensing.settings import InhibitSettings
 
 
@@ -33,7 +30,7 @@ class Inhibits:
     def accept(self, topic: str, payload: bytes, monotonic: float, current: bool) -> None:
         """A message that waited in a queue is not `current`: it may inhibit, but never clear."""
         for contact in self.by_topic[topic]:
-            clear = _says_clear(contact, payload)
+            clear = says_clear(contact, payload)
             if current or not clear:
                 self._heard[contact], self.changed = (clear, monotonic), True
 
@@ -85,13 +82,3 @@ class Interlocks:
 
     def inhibit(self, place: str) -> str | None:
         return self._inhibits.reason(place, self._clock.monotonic())
-
-
-def _says_clear(contact: InhibitSettings, payload: bytes) -> bool:
-    if len(payload) > MAX_PAYLOAD_BYTES:
-        return False
-    try:
-        value = jmespath.search(contact.path, device_json(payload)) if contact.path else payload.decode()
-    except (ValueError, TypeError):
-        return False
-    return value is not None and str(value).strip().lower() in {word.lower() for word in contact.clear}

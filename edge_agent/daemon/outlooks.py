@@ -20,7 +20,7 @@ from edge_agent.daemon.alarms import STATION, AlarmBoard, cause_and_remedy
 from edge_agent.daemon.clock import Clock
 from edge_agent.daemon.feed import Feed, Trouble, covers
 from edge_agent.daemon.housekeeping import StoreGuard
-from edge_agent.daemon.watched import signature
+from edge_agent.links.watched import signature
 from edge_agent.sensing.feeds import PRICES, WEATHER, parse_json, read_feed
 from edge_agent.storage.outlooks import OutlookStore, paid, price_feed
 

@@ -33,8 +33,8 @@ def places_of(config: Config) -> list[Place]:
     places = [
         Place(
             name,
-            zone.sensors,
-            zone.inhibit,
+            config.sensors[name],
+            config.inhibits[name],
             zone.max_silence_s,
             zone.mode == "active",
             is_zone=True,
@@ -44,16 +44,18 @@ def places_of(config: Config) -> list[Place]:
     ]
     for system in config.systems.values():
         places += [_plant(config, system, name) for name in system.places if name not in system.zones]
-    return [*places, Place(WEATHER, config.weather.sensors)] if config.has_weather_place else places
+    return [*places, Place(WEATHER, config.sensors.get(WEATHER, ()))] if config.has_weather_place else places
 
 
 def _plant(config: Config, system: System, name: str) -> Place:
     """Shared plant is commanded only if all its zones are, and any of their inhibit inputs releases it."""
-    served = [config.zones[zone] for zone in system.served_by(name)]
-    contacts = list(dict.fromkeys(contact for zone in served for contact in zone.inhibit))
-    commanded = name in system.commanded_plant and all(zone.mode == "active" for zone in served)
+    contacts = list(dict.fromkeys(each for zone in system.served_by(name) for each in config.inhibits[zone]))
     return Place(
-        name, config.sensors.get(name, ()), contacts, takes_commands=commanded, zones=system.served_by(name)
+        name,
+        config.sensors.get(name, ()),
+        contacts,
+        takes_commands=system.takes_commands(name),
+        zones=system.served_by(name),
     )
 
 

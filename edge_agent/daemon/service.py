@@ -22,12 +22,12 @@ from edge_agent.core.alarms import AlarmKind
 from edge_agent.core.errors import UserError
 from edge_agent.daemon.alarms import STATION, cause_and_remedy
 from edge_agent.daemon.clock import Clock
-from edge_agent.daemon.config_watch import ConfigWatch
 from edge_agent.daemon.gateway import Gateway
 from edge_agent.daemon.places import Report
 from edge_agent.daemon.session import OFFLINE, Session, client_id
 from edge_agent.daemon.subscriptions import Subscriptions
 from edge_agent.links import systemd
+from edge_agent.links.config_watch import ConfigWatch
 from edge_agent.messages import status_topic
 from edge_agent.storage import state_folder
 

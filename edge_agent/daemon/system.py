@@ -66,7 +66,7 @@ class SystemRunner:
         """A channel that was last measured under other sensor entries is not waited for."""
         control = self._state.control
         for name, zone in control.zones.items():
-            digest = hashlib.sha256(repr(config.zones[name].sensors).encode()).hexdigest()[:12]
+            digest = hashlib.sha256(repr(config.sensors[name]).encode()).hexdigest()[:12]
             if digest != zone.sensors:
                 changed = {"sensors": digest, "sensors_since": self.issued_at + config.station.step_seconds}
                 control = control.with_zone(name, zone.model_copy(update=changed))

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from edge_agent.bridge.survey import try_login, try_points
 from edge_agent.config import Config, InfluxConfig
 from edge_agent.control.system import System
 from edge_agent.core.calendar import CALENDAR_NOTICE_DAYS, DAY_S, Calendar, country_calendar, unknown_year
@@ -57,6 +58,9 @@ def findings(config: Config) -> Iterator[Finding]:
     for system in config.systems.values():
         yield from _of_system(config, system)
     yield _tried("broker", partial(_broker, config))
+    if config.controllers:
+        yield _tried("bridge: broker", partial(try_login, config))
+        yield from map(Finding._make, try_points(config))
     for subject, attempt in feed_trials(config):
         yield _tried_feed(subject, attempt)
     for left_out in dict.fromkeys(tariff.left_out for tariff in config.tariffs if tariff.left_out):

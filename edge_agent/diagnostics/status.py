@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from edge_agent.bridge.status import bridge_problems
 from edge_agent.config import Config
 from edge_agent.storage import state_folder
 
@@ -85,6 +86,7 @@ def read_status(config: Config) -> Status:
         return Status(True, ["the daemon has written no status yet; it is starting, or the disk is full"], {})
     problems = list(document["alarms"])
     problems += [f"{name}: {alarm}" for name, place in _places(document).items() for alarm in place["alarms"]]
+    problems += bridge_problems(config)
     if abs(age_s) > 2 * config.station.step_seconds + SLACK_S:
         problems.insert(0, f"the last status is {age_s:.0f} s old; the daemon hangs, or the disk is full")
     return Status(True, problems, document)

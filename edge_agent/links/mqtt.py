@@ -77,8 +77,9 @@ class Connection:
         client_id: str = "",
         will: tuple[str, bytes] | None = None,
         discard_session: bool = False,
+        keepalive_s: int = KEEPALIVE_S,
     ) -> None:
-        self._config = config
+        self._config, self._keepalive_s = config, keepalive_s
         self._subscribing: dict[int | None, Sequence[str]] = {}  # the requests that await an answer, by id
         self._unsubscribing: set[int | None] = set()
         self._inbox: list[Message] = []
@@ -98,7 +99,7 @@ class Connection:
         client.on_socket_register_write = lambda *_: None
         client.connect_timeout = ANSWER_S
         if config.username:
-            client.username_pw_set(config.username, secret("mqtt-password"))
+            client.username_pw_set(config.username, secret(config.SECRET))
         if context := tls_context(config):
             client.tls_set_context(context)
         if will:
@@ -108,7 +109,7 @@ class Connection:
 
     def _connect(self) -> None:
         try:
-            self._client.connect(*self._config.address, KEEPALIVE_S)
+            self._client.connect(*self._config.address, self._keepalive_s)
         except OSError as error:
             remedy = (
                 "mqtt.url and the certificates"
@@ -119,7 +120,7 @@ class Connection:
         self._socket = cast(Any, self._client.socket())
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # Or the kernel would deliver a command from before an outage once the network is back.
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, KEEPALIVE_S * 1000)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, self._keepalive_s * 1000)
         self._idle = select.poll()
         self._idle.register(self._socket, select.POLLIN)
         with suppress(BrokerError):
@@ -128,9 +129,7 @@ class Connection:
             self._socket.close()
             if self._answer is None:
                 raise BrokerError(f"{self._config.url}: no MQTT answer; check the port, TLS and cert_file")
-            raise BrokerError(
-                f"{self._config.url}: {self._answer}; check mqtt.username and EDGE_MQTT_PASSWORD"
-            )
+            raise BrokerError(f"{self._config.url}: {self._answer}; check {self._config.LOGIN_KEYS}")
 
     @property
     def subscribed(self) -> bool:

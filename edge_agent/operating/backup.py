@@ -136,6 +136,8 @@ def _files_under(path: Path) -> Iterator[Path]:
 
 def _other_state(state: Path) -> Iterator[Path]:
     for path in sorted(state.rglob("*")):
+        if path.is_relative_to(state / state_folder.BRIDGE):  # it says what the plant holds now
+            continue
         if not path.is_symlink() and not any(
             part.startswith(_LEFT_OUT) for part in path.relative_to(state).parts
         ):
@@ -144,7 +146,7 @@ def _other_state(state: Path) -> Iterator[Path]:
 
 def _private_keys(config: Config) -> list[Path]:
     servers = [server for server in (config.mqtt, config.influxdb) if server]
-    return [key for server in servers if (key := server.key_file or server.cert_file)]
+    return [key for server in (*servers, config.bridge) if (key := server.key_file or server.cert_file)]
 
 
 def _check_space(folder: Path, store: Path) -> None:

@@ -10,8 +10,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from edge_agent.core.channels import CHANNELS, METERS, SENTINELS
-from edge_agent.sensing.formats import DECODERS
-from edge_agent.sensing.settings import ChannelSource, SensorSettings
+from edge_agent.sensing.formats import DECODERS, device_json
+from edge_agent.sensing.settings import ChannelSource, InhibitSettings, SensorSettings
 from edge_agent.sensing.stamps import parse_stamp
 from edge_agent.sensing.units import conversion
 
@@ -161,3 +161,13 @@ class _Extractor:
             report("unknown_unit")
             return None
         return round((value * source.scale + source.offset) * scale + offset, 9)
+
+
+def says_clear(contact: InhibitSettings, payload: bytes) -> bool:
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        return False
+    try:
+        value = jmespath.search(contact.path, device_json(payload)) if contact.path else payload.decode()
+    except (ValueError, TypeError):
+        return False
+    return value is not None and str(value).strip().lower() in {word.lower() for word in contact.clear}

@@ -15,6 +15,7 @@ LOCK = "daemon.lock"
 RESTORE_LOCK = "restore.lock"
 STATUS = "status.json"
 WITNESS = "last-command"  # by which the daemon notices a restore: see daemon/commander.py
+BRIDGE = "bridge"  # the folder of the bridge, which has a lock and a status of its own
 RETRY_S = 0.05
 
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -151,11 +152,13 @@ def test_on_a_broker_it_ignores_a_retained_command_and_returns_to_local_control(
     def send(payload, retain=False):
         single(TOPIC, payload, qos=1, retain=retain, hostname="127.0.0.1", port=mosquitto.port)
 
+    copy = shutil.copy(SCRIPT, tmp_path)
+    assert "import edge_agent" not in SCRIPT.read_text() and "from edge_agent" not in SCRIPT.read_text()
     send(command(1, time.time() + 900), retain=True)
     log = tmp_path / "log"
     with log.open("w") as out:
         process = subprocess.Popen(
-            [sys.executable, SCRIPT, TOPIC, "--port", str(mosquitto.port)], stdout=out, stderr=out
+            [sys.executable, copy, TOPIC, "--port", str(mosquitto.port)], stdout=out, stderr=out
         )
     try:
         wait_for(lambda: "retained" in log.read_text(), "the retained message")

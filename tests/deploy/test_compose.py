@@ -58,6 +58,7 @@ def test_the_services_agree_on_names_and_passwords():
     )
     assert (config.mqtt.address[0], config.influxdb.address[0]) == ("mosquitto", "influxdb")
     assert agent["EDGE_MQTT_PASSWORD"] == mosquitto["MQTT_AGENT_PASSWORD"]
+    assert SERVICES["bridge"]["environment"] == {"EDGE_BRIDGE_PASSWORD": mosquitto["MQTT_BRIDGE_PASSWORD"]}
     assert agent["EDGE_INFLUXDB_TOKEN"] == influxdb["INFLUXDB_USER_PASSWORD"]
     assert config.influxdb.username == influxdb["INFLUXDB_USER"]
     assert config.influxdb.bucket == influxdb["INFLUXDB_DB"] == grafana["INFLUXDB_DATABASE"]

@@ -33,7 +33,8 @@ def package_files(folder):
 
 def check_layout(root):
     assert "station-edge:" in (root / "etc/passwd").read_text()
-    assert [path.name for path in (root / "etc/systemd/system").iterdir()] == ["edge-agent.service"]
+    units = {path.name for path in (root / "etc/systemd/system").iterdir()}
+    assert units == {"edge-agent.service", "edge-bridge.service"}
     unit = (root / "etc/systemd/system/edge-agent.service").read_text()
     program, _, _, config = unit.split("ExecStart=")[1].splitlines()[0].split()
     assert (root / program[1:]).is_file() and (root / config[1:]).is_file()
@@ -84,6 +85,7 @@ def test_a_gateway_is_installed_offline_and_upgraded(tmp_path, mosquitto, peer):
     install = (kit / "deploy/install.sh", "--root", root)
     run(*install)
     check_layout(root)
+    assert not (kit / "deploy/receiver.py").is_symlink()
     check_base_install_has_no_training_libraries(root)
     config = write_config(root / "etc/station-edge", mosquitto, zone='bundle = "models/hall"')
     config.write_text(config.read_text().replace("Asia/Shanghai", "UTC"))

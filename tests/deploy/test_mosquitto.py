@@ -8,11 +8,14 @@ import pytest
 
 from edge_agent.config import MqttConfig
 from edge_agent.links.mqtt import BrokerError, Connection
+from tests.bridge.bridges import QUICK, ThreadBridge, write_station
+from tests.bridge.devices import ModbusHall
 from tests.daemons import COMMAND, EVENTS, PLAN, STATUS, Agent, Peer, write_config
 from tests.servers import Mosquitto, program, wait_for
 
 SAMPLES = Path(__file__).parents[2] / "deploy" / "mosquitto"
-USERS = ("edge-agent", "sensors", "controller", "fire-panel", "operator", "viewer")
+CONTACT = "stations/qinghe/hall/inhibit/plc"
+USERS = ("edge-agent", "edge-bridge", "sensors", "controller", "fire-panel", "operator", "viewer")
 
 
 @pytest.fixture
@@ -35,7 +38,7 @@ def login(broker, user, topics=()):
 
 
 def test_each_account_publishes_only_its_own_topics(broker):
-    topics = (COMMAND, PLAN, STATUS, EVENTS, "fire/hall", "plant/ahu1", "sensors/hall")
+    topics = (COMMAND, PLAN, STATUS, EVENTS, CONTACT, "fire/hall", "plant/ahu1", "sensors/hall")
     with ExitStack() as stack:
         witness = stack.enter_context(login(broker, "edge-agent", ["#"]))
         for user in USERS:
@@ -49,6 +52,7 @@ def test_each_account_publishes_only_its_own_topics(broker):
         ("edge-agent", PLAN),
         ("edge-agent", STATUS),
         ("operator", EVENTS),
+        ("edge-bridge", CONTACT),
         ("fire-panel", "fire/hall"),
         ("controller", "plant/ahu1"),
         ("sensors", "plant/ahu1"),
@@ -76,6 +80,18 @@ def test_the_agent_commands_through_it_and_hears_its_own_status(broker, tmp_path
             lambda: sensor.publish("sensors/hall", {"temperature": 24.0}),
         )
         assert itself.next(STATUS)["status"] == "online"
+
+
+def test_the_bridge_reads_and_drives_with_its_own_account(broker, tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGE_BRIDGE_PASSWORD", "edge-bridge-secret")
+    with ModbusHall(tmp_path) as hall, login(broker, "edge-agent", ["#"]) as agent:
+        config = write_station(tmp_path, broker.url, hall.table + QUICK)
+        config.write_text(config.read_text().replace("[mqtt]", '[mqtt]\nusername = "edge-agent"'))
+        with ThreadBridge(config, agent) as bridge:
+            assert agent.next("stations/qinghe/hall/readings/plc")["co2"] == 800
+            bridge.command((18, 26, 0.5))
+            wait_for(lambda: hall.remote() == (18, 26, 0.5))
+            assert agent.seen["stations/qinghe/bridge"][-1]["status"] == "online"
 
 
 def test_a_long_queue_survives_a_restart_of_the_broker(broker, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from tests.servers import program
 
 UNITS = Path(__file__).parents[2] / "systemd"
-SERVICES = ["edge-agent.service", "edge-retrain.service"]
+SERVICES = ["edge-agent.service", "edge-bridge.service", "edge-retrain.service"]
 
 
 def analyze(*arguments):

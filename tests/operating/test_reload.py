@@ -7,7 +7,7 @@ import pytest
 
 from edge_agent.config import load_config
 from edge_agent.core.errors import ConfigError
-from edge_agent.daemon.config_watch import SETTLE_S, ConfigWatch
+from edge_agent.links.config_watch import SETTLE_S, ConfigWatch
 from tests.daemon.test_restore import ignored
 from tests.daemon.test_systems import last, rig_with_model, step
 from tests.daemons import COMMAND, STATUS, Agent, write_config

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from edge_agent.config import Config, load_config
 from edge_agent.core.errors import ConfigError
-from edge_agent.daemon.watched import signature
+from edge_agent.links.watched import signature
 
 SETTLE_S = 2
 # The store, the broker's session and the lifetime of the commands in force rest on these.
