@@ -58,9 +58,7 @@ def findings(config: Config) -> Iterator[Finding]:
     for system in config.systems.values():
         yield from _of_system(config, system)
     yield _tried("broker", partial(_broker, config))
-    if config.controllers:
-        yield _tried("bridge: broker", partial(try_login, config))
-        yield from map(Finding._make, try_points(config))
+    yield from _of_bridge(config)
     for subject, attempt in feed_trials(config):
         yield _tried_feed(subject, attempt)
     for left_out in dict.fromkeys(tariff.left_out for tariff in config.tariffs if tariff.left_out):
@@ -86,6 +84,12 @@ def _of_system(config: Config, system: System) -> Iterator[Finding]:
         yield Finding("ok", subject, f"{model.version}, for {', '.join(system.zones)}")
     else:
         yield Finding("note", subject, "there is none, so the rule plans; `edge-train identify` makes one")
+
+
+def _of_bridge(config: Config) -> Iterator[Finding]:
+    if config.controllers:
+        yield _tried("bridge: broker", partial(try_login, config))
+        yield from map(Finding._make, try_points(config))
 
 
 def _tried(subject: str, attempt: Callable[[], str]) -> Finding:
