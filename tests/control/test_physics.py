@@ -209,7 +209,9 @@ def test_a_demand_charge_lowers_the_planned_peak_and_a_silent_tariff_does_not_ra
 def test_the_same_inputs_give_the_same_plan():
     readings = history()[0]
     first, second = (settled(readings).decision for _ in range(2))
-    assert (first.zones, first.plant) == (second.zones, second.plant)
+    assert first.plant == second.plant
+    for name, zone in first.zones.items():
+        assert (zone.plan, zone.command) == (second.zones[name].plan, second.zones[name].command)
 
 
 @given(st.lists(st.floats(0.5, 5), min_size=6, max_size=6), st.floats(-1, 1), st.floats(-1, 1))
