@@ -18,7 +18,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# DATA names a folder of real data; docs/benchmarks.md says what it holds.
+# DATA names a folder of real data; docs/reference/benchmarks.md says what it holds.
 bench: $(VENV)/.dev servers
 	$(BIN)/python -m compileall -q edge_agent training
 	$(BIN)/python -m benchmarks.table $(if $(DATA),--data $(DATA))

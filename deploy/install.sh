@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs or upgrades station-edge on a Debian gateway. docs/operations.md says what goes where.
+# Installs or upgrades station-edge on a Debian gateway. docs/how-to/operations.md says what goes where.
 set -euo pipefail
 umask 022
 
@@ -131,7 +131,7 @@ exec 9<"$programs"
 flock --nonblock 9 || fail "another install.sh is working in $programs; wait for it"
 trap 'rm -rf "${unfinished[@]}"' EXIT
 next="Next: edge-agent status --config $settings/station.toml"
-[ -e "$settings/station.toml" ] || next="Next: edit $settings/station.toml, as docs/commissioning.md says"
+[ -e "$settings/station.toml" ] || next="Next: edit $settings/station.toml, as docs/how-to/commissioning.md says"
 for part in "${parts[@]}"; do build "$part"; done
 try_new_agent
 add_user_and_folders

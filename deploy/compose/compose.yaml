@@ -1,4 +1,4 @@
-# Mosquitto, InfluxDB, Grafana, the agent and the bridge. docs/operations.md says how to start them.
+# Mosquitto, InfluxDB, Grafana, the agent and the bridge. docs/how-to/operations.md says how to start them.
 # No password has a default: each comes from the file .env beside this one.
 name: station-edge
 

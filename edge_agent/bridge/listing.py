@@ -169,7 +169,7 @@ def _tables(proposed: dict[str, dict[str, list[str]]]) -> list[str]:
         ],
         "write": [
             "",
-            "# These need a heartbeat, and the watchdog of docs/contractor.md.",
+            "# These need a heartbeat, and the watchdog of docs/how-to/contractor.md.",
             "# [controllers.write]",
         ],
     }

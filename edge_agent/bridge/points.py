@@ -88,7 +88,7 @@ _KEYS = {
 
 
 class PointSettings(Strict):
-    """docs/bridge.md explains each key. A text in place of the table is the address."""
+    """docs/how-to/bridge.md explains each key. A text in place of the table is the address."""
 
     address: str
     unit: str | None = None

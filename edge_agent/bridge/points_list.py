@@ -1,4 +1,4 @@
-"""`edge-agent bridge points`: the list that goes to the controls contractor with docs/contractor.md."""
+"""`edge-agent bridge points`: the list that goes to the contractor with docs/how-to/contractor.md."""
 
 import math
 import re

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Reference receiver of station-edge commands. It is one file, and needs only paho-mqtt.
 
-The expiry lives here because a dead sender cannot release anything. `show` stands where a real
-receiver writes to the plant. docs/control.md has the contract. `edge-agent bridge` obeys commands through
+The expiry lives here because a dead sender cannot release anything. `show` stands where a real receiver
+writes to the plant. docs/reference/control.md has the contract. `edge-agent bridge` obeys commands through
 the same `Receiver`: deploy/receiver.py is a link to edge_agent/bridge/receiver.py, so change a copy.
 
 A zone's set-points are a tuple of three. With --plant, the topic is that of a shared air handler or chiller,

@@ -65,7 +65,7 @@ class BridgeSettings(Strict):
 
 
 class ControllerSettings(Strict):
-    """docs/bridge.md explains each key."""
+    """docs/how-to/bridge.md explains each key."""
 
     url: str
     name: (
@@ -126,7 +126,7 @@ class ControllerSettings(Strict):
         if self.write and not self.heartbeat:
             raise ValueError(
                 "a write would outlive a dead gateway, so write needs a heartbeat point that the controller "
-                "watches; see docs/contractor.md"
+                "watches; see docs/how-to/contractor.md"
             )
         for enable, behind in self.enables.items():
             _check_shared(enable, behind)

@@ -17,7 +17,7 @@ SLACK_S = 60
 class Status:
     running: bool
     problems: list[str]
-    document: dict[str, Any]  # the status message of docs/outputs.md
+    document: dict[str, Any]  # the status message of docs/reference/outputs.md
 
     @property
     def exit_status(self) -> int:

@@ -42,7 +42,7 @@ def config_text(answers: Answers) -> str:
     return "\n\n".join([*sections, *_plant(answers), _WEATHER]) + "\n"
 
 
-_HEAD = """# A station's configuration. docs/configuration.md explains every key.
+_HEAD = """# A station's configuration. docs/reference/configuration.md explains every key.
 # Relative paths start at this file. A running agent takes up a change when the file is saved."""
 _WEATHER = """# The optimiser needs the outdoor temperature, such as {"outdoor_temperature": 31.5}.
 [[weather.sensors]]
@@ -143,7 +143,9 @@ def _plant(answers: Answers) -> list[str]:
 def _tariff(answers: Answers) -> list[str]:
     demand = None if answers.demand_charge is None else [{"per_kw": answers.demand_charge}]
     return [
-        _line("tariff.per_kwh", answers.price, "docs/tariffs.md has periods and seasons", example=0.15),
+        _line(
+            "tariff.per_kwh", answers.price, "docs/how-to/tariffs.md has periods and seasons", example=0.15
+        ),
         _line("tariff.periods", None, example=[{"hours": ["17:00-21:00"], "per_kwh": 0.3}]),
         _line("tariff.demand", demand, "on each month's peak", example=[{"per_kw": 15}]),
         _line("tariff.fuel_per_kwh", answers.fuel_price, "gas or district heat", example=0.06),

@@ -1,7 +1,7 @@
 """Controllers on loopback, by other implementations than the bridge's: rusty-bacnet and libmodbus.
 
 Each keeps a list of the writes that reached it. `BacnetHall` and `ModbusHall` are one hall's controller as
-docs/contractor.md asks for it, behind one interface.
+docs/how-to/contractor.md asks for it, behind one interface.
 """
 
 import asyncio

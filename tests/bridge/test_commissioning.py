@@ -90,11 +90,11 @@ def test_status_shows_the_bridge_and_no_second_one_starts(modbus, tmp_path, mosq
 
 
 def test_the_docs_examples_load_and_the_contractors_list_is_theirs(tmp_path):
-    examples = re.findall(r"```toml\n(.*?)```", (DOCS / "bridge.md").read_text(), re.DOTALL)
+    examples = re.findall(r"```toml\n(.*?)```", (DOCS / "how-to/bridge.md").read_text(), re.DOTALL)
     config = write_station(tmp_path, "mqtt://127.0.0.1:1", "".join(examples))
     status, listed = run("bridge", "points", config=config)
     assert status == 0 and len(examples) > 1, listed
     example = re.findall(
-        r"(?m)^\| (?:hall|ahu1|main|heartbeat|enable).*$", (DOCS / "contractor.md").read_text()
+        r"(?m)^\| (?:hall|ahu1|main|heartbeat|enable).*$", (DOCS / "how-to/contractor.md").read_text()
     )
     assert len(example) > 3 and set(example) <= set(listed.splitlines()), listed

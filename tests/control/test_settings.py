@@ -99,6 +99,6 @@ def test_blocks_cover_two_days_and_none_straddles_a_price_of_the_first_30_hours(
 
 
 def test_the_settings_in_the_manual_load():
-    page = (Path(__file__).parents[2] / "docs/planning.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/planning.md").read_text(encoding="utf-8")
     zone = tomllib.loads(page.split("```toml")[1].split("```")[0])["zones"]["hall"]
     assert ControlSettings.model_validate(zone).limits == ControlSettings().limits

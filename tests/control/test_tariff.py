@@ -202,7 +202,9 @@ def test_holiday_prices_need_to_know_the_holidays():
 
 @pytest.mark.parametrize("heading", ["### Beijing", "### PG&E"])
 def test_the_manuals_examples_give_the_bills_that_it_states(heading):
-    page = (Path(__file__).parents[2] / "docs/tariffs.md").read_text(encoding="utf-8").split(heading)[1]
+    page = (
+        (Path(__file__).parents[2] / "docs/how-to/tariffs.md").read_text(encoding="utf-8").split(heading)[1]
+    )
     tariff = Tariff(**tomllib.loads(page.split("```toml")[1].split("```")[0])["zones"]["hall"]["tariff"])
     power = np.full(31 * 24, 300.0)
     power[16] = 500

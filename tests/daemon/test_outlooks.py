@@ -199,7 +199,7 @@ def test_check_tries_every_feed(tmp_path, mosquitto, peer):
 
 
 def test_the_manuals_examples_load():
-    page = (Path(__file__).parents[2] / "docs/weather.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/weather.md").read_text(encoding="utf-8")
     blocks = re.findall(r"```(toml|json|csv)\n(.*?)```", page, re.S)
     for kind, text in blocks:
         if kind != "toml":

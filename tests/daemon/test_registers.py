@@ -155,7 +155,7 @@ def test_a_mistake_is_named(channels, message):
 
 
 def test_the_manuals_example_loads():
-    page = (Path(__file__).parents[2] / "docs/sensors.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/sensors.md").read_text(encoding="utf-8")
     text = re.search(r"## Cumulative registers.*?```toml(.*?)```", page, re.S)[1]
     [entry] = tomllib.loads(text)["zones"]["hall"]["sensors"]
     assert SensorSettings(**entry).wraps_at_kwh("power_kw") == pytest.approx(2**32 / 1000)
