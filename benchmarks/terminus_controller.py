@@ -186,6 +186,8 @@ def answer(rig):
         for channel, steps in published(place_topic(STATION, zone, "plan")).get("forecasts", {}).items():
             if channel in AIR:
                 forecast[f"{zone}.{channel}"] = [steps[LEAD_STEPS - 1][name] for name in QUANTILES]
+    if steps := published(place_topic(STATION, METER, "plan")).get("forecasts", {}).get("power_kw"):
+        forecast["station_kw"] = [steps[LEAD_STEPS - 1][name] for name in QUANTILES]
     status = published(status_topic(STATION))
     holders = [status, *status["zones"].values(), *status["plant"].values()]
     alarms = [

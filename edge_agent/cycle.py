@@ -1,9 +1,10 @@
 """The product as one pure function of a system. The daemon, the demo and the benchmarks all call it.
 
-readings → estimation → forecasting → planning → supervision
+readings → estimation → forecasting → planning → supervision → forecasts, given the plan
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,8 +12,10 @@ import numpy as np
 from edge_agent.building.estimator import LOADS, Estimates, estimate, mass_reach
 from edge_agent.building.parameters import MIN_STEP_S, BuildingModel
 from edge_agent.building.record import Record
-from edge_agent.control.mpc.inputs import mpc_inputs
+from edge_agent.control.mpc.consequences import PlannedPower, planned_power
+from edge_agent.control.mpc.inputs import MpcInputs, mpc_inputs
 from edge_agent.control.mpc.planner import Optimised, PlannerState, optimise
+from edge_agent.control.mpc.programme import Unsolved
 from edge_agent.control.readings import gather
 from edge_agent.control.setpoint import ZoneContext
 from edge_agent.control.system import System
@@ -21,8 +24,10 @@ from edge_agent.core.outlook import Outlook
 from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
 from edge_agent.forecasting.calibration import OnlineCalibrator
+from edge_agent.forecasting.combination import Combiner
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.forecasting.models.bundle import Bundle
+from edge_agent.given_plan import Conditioned, given_plan
 from edge_agent.supervision.decision import Decision, decide
 from edge_agent.supervision.state import ControlState
 from edge_agent.supervision.zone_watch import ZoneInputs
@@ -63,13 +68,15 @@ class State:
     control: ControlState = field(default_factory=ControlState)
     calibrators: Mapping[str, OnlineCalibrator] = field(default_factory=dict)  # absent: the bundle's scores
     estimates: Estimates | None = None  # only saves work, so it need not be stored
+    combiner: Combiner | None = None
 
 
 @dataclass(frozen=True)
 class Outcome:
-    forecasts: Mapping[str, Forecast]  # by zone
+    forecasts: Mapping[str, Forecast]  # by zone, and for a shared meter that has one
     decision: Decision
     state: State
+    power: PlannedPower | None = None  # if the optimiser planned
 
 
 def cycle(
@@ -97,17 +104,27 @@ def cycle(
             expected,
         )
 
-    def optimiser(zones: Mapping[str, ZoneContext], memory: PlannerState, in_control: bool) -> Optimised:
+    def ahead(zones: Mapping[str, ZoneContext]) -> MpcInputs:
         assert model and estimates
-        return optimise(
-            mpc_inputs(system, calendar, model, zones, record, estimates, outlook or {}), memory, in_control
-        )
+        return mpc_inputs(system, calendar, model, zones, record, estimates, outlook or {})
+
+    def optimiser(zones: Mapping[str, ZoneContext], memory: PlannerState, in_control: bool) -> Optimised:
+        return optimise(ahead(zones), memory, in_control)
 
     wanted = model and all(zone.optimiser for zone in system.zones.values())
     decision, control = decide(
         system, calendar, record.places, forecasts, state.control, inputs, optimiser if wanted else None
     )
-    return Outcome(forecasts, decision, State(control, calibrators, estimates))
+    optimised, published = decision.optimised, Conditioned(forecasts, state.combiner)
+    if optimised:
+        published = given_plan(optimised.inputs, decision, forecasts, state.combiner)
+    elif model and not wanted:  # where the optimiser stood down, the model cannot be relied on
+        with suppress(Unsolved):
+            contexts = {name: zone.context for name, zone in decision.zones.items()}
+            published = given_plan(ahead(contexts), decision, forecasts, state.combiner)
+    after = State(control, calibrators, estimates, combiner=published.combiner)
+    power = planned_power(optimised.inputs, optimised.solution) if optimised else None
+    return Outcome(published.forecasts, decision, after, power)
 
 
 def with_loads(record: Record, estimates: Estimates | None, zone: str) -> Window:

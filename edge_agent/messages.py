@@ -81,13 +81,40 @@ class _Plan(_Message):
     weather: dict[str, str] = Field(default_factory=dict)  # the source of each series that the optimiser used
 
 
-class PlanMessage(_Plan):
+class PlannedHour(_Part):
+    """Means over the hour, or over the part of it that is planned."""
+
+    time: Time
+    plant_kw: float
+    fuel_kw: float
+    power_kw: float
+    cost_per_h: float
+
+
+class PowerPlan(_Part):
+    """The optimiser's two days. Costs are of the plant's electricity and fuel, without demand charges."""
+
+    cost: float
+    peak_kw: float
+    hours: list[PlannedHour]
+
+
+class _Forecasting(_Plan):
+    forecasts: dict[str, list[ForecastStep]]
+    given: dict[str, Literal["plan", "plant"]] = Field(default_factory=dict)  # whose set-points each follows
+    power: PowerPlan | None = None  # only at the meter's place, and while the optimiser plans
+
+
+class PlanMessage(_Forecasting):
     """Advice and forecasts, for display. A controller obeys only commands."""
 
     source: str
     model: str | None
     setpoints: list[PlannedStep]
-    forecasts: dict[str, list[ForecastStep]]
+
+
+class MeterPlanMessage(_Forecasting):
+    """The power that a shared meter is expected to show, for display."""
 
 
 class PlantPlanMessage(_Plan):

@@ -1,4 +1,4 @@
-"""The three dashboards: one zone, the accuracy of its forecasts, and the health of a fleet."""
+"""The dashboards: one zone, a meter's power and cost, the accuracy of forecasts, and a fleet's health."""
 
 from collections.abc import Sequence
 
@@ -80,11 +80,34 @@ def zone() -> Dashboard:
         ),
         *(band(channel, "forecast").span(8) for channel in ("humidity", "pm25", "pm10")),
         lines("Entries a step", "short", of_zone(columns("mean", {"passengers": "entries"}), "reading")),
-        lines("Power", "kwatt", of_zone(columns("mean", {"power_kw": "power"}), "reading")),
+        band("power_kw", "forecast"),
         rows("Commands sent", newest(sent, "command", 300), 9, "Empty in shadow mode."),
         rows("Readings set aside so far, by cause", newest("/^dropped/", "health"), 4),
     ]
     return _board("zone", "Zone", _zone_choice(), panels).time("now-12h", "now+2h")
+
+
+def power() -> Dashboard:
+    meter = _choice("zone", "planned_power", "zone", IN_STATION).label("meter")
+    planned = {"power_kw": "meter, planned", "plant_kw": "plant, planned", "fuel_kw": "fuel, planned"}
+    panels = [
+        steps(
+            "Planned power",
+            "kwatt",
+            of_zone(columns("mean", planned), "planned_power"),
+            of_zone(columns("mean", {"power_kw": "meter, measured"}), "reading"),
+            about="Hourly means. In shadow mode the plan is advice, so the meter will not follow it.",
+        ).span(24),
+        steps(
+            "Planned cost an hour",
+            "short",
+            of_zone(columns("mean", {"cost_per_h": "cost"}), "planned_power"),
+            about="The plant's electricity and fuel, in the tariff's currency, without demand charges.",
+        ).span(24),
+        band("power_kw", "forecast").title("Power, to 2 hours ahead").span(24),
+    ]
+    choices = [_choice("station", "health", "station"), meter]
+    return _board("power", "Power and cost", choices, panels).time("now-24h", "now+48h")
 
 
 def accuracy() -> Dashboard:

@@ -14,7 +14,7 @@ def generated() -> dict[Path, str]:
         "alerting/station-edge.json": alerts.provisioning(),
         **{
             f"dashboards/station-edge/{board.__name__}.json": board().build()
-            for board in (dashboards.zone, dashboards.accuracy, dashboards.fleet)
+            for board in (dashboards.zone, dashboards.power, dashboards.accuracy, dashboards.fleet)
         },
     }
     encoder = JSONEncoder(indent=1, sort_keys=True, ensure_ascii=False)

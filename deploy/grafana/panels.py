@@ -31,6 +31,7 @@ AIR = {
     "pm25": ("PM2.5", "conμgm3"),
     "pm10": ("PM10", "conμgm3"),
 }
+BANDED = AIR | {"power_kw": ("Power", "kwatt")}
 LONGEST_STEP_MS = 3_900_000  # a line breaks at any longer gap
 
 
@@ -72,7 +73,7 @@ def band(channel: str, measurement: str, also: str = "") -> timeseries.Panel:
     edge = {"custom__lineWidth": 0, "color": colour("orange")}
     return (
         lines(
-            *AIR[channel],
+            *BANDED[channel],
             of_zone(columns("mean", {channel: "measured"}), "reading"),
             of_zone(columns("mean", quantiles), measurement, also),
         )

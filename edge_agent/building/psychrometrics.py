@@ -15,6 +15,12 @@ def humidity_ratio(temperature: Quantity, humidity: Quantity = 100.0) -> Quantit
     return 622 * vapour_hpa / (PRESSURE_HPA - vapour_hpa)
 
 
+def relative_humidity(temperature: Quantity, ratio: Quantity) -> Quantity:
+    """In per cent: the inverse of `humidity_ratio`."""
+    saturated = humidity_ratio(temperature)
+    return 100 * ratio / (622 + ratio) * (622 + saturated) / saturated
+
+
 def dew_point(ratio: Quantity) -> Quantity:
     ratio = np.maximum(ratio, 0.01)
     magnus = np.log(ratio * PRESSURE_HPA / (622 + ratio) / 6.112)

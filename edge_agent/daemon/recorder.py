@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from itertools import count
 
 from edge_agent.config import StationConfig
+from edge_agent.control.mpc.consequences import PlannedPower
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.core.alarms import AlarmKind
 from edge_agent.daemon.alarms import STATION, AlarmBoard
@@ -56,7 +57,7 @@ class Recorder:
         self,
         zone: str,
         status: PlaceStatus,
-        forecast: Forecast,
+        issued_at: int,
         plan: Sequence[Setpoint],
         unknown_age_s: float,
     ) -> None:
@@ -64,12 +65,19 @@ class Recorder:
         self._store.save_drops(zone, status.drops)
         if self._outbox:
             points = Points(self._station, zone)
-            curve, leads = points.forecast(forecast)
             age = {"data_age_s": float(status.data_age_s.get("temperature", unknown_age_s))}
-            self._outbox.put(Worth.CURVE, curve + [points.setpoint(step) for step in plan])
-            self._outbox.put(
-                Worth.DIAGNOSTIC, [*leads, points.health(forecast.issued_at, self._health(status) | age)]
-            )
+            self._outbox.put(Worth.CURVE, [points.setpoint(step) for step in plan])
+            self._outbox.put(Worth.DIAGNOSTIC, [points.health(issued_at, self._health(status) | age)])
+
+    def save_forecast(self, place: str, forecast: Forecast) -> None:
+        if self._outbox:
+            curve, leads = Points(self._station, place).forecast(forecast)
+            self._outbox.put(Worth.CURVE, curve)
+            self._outbox.put(Worth.DIAGNOSTIC, leads)
+
+    def save_power(self, meter: str, power: PlannedPower) -> None:
+        if self._outbox:
+            self._outbox.put(Worth.CURVE, Points(self._station, meter).planned_power(power))
 
     def save_place(
         self, place: str, issued_at: int, status: PlaceStatus, plant: PlantDecision | None = None

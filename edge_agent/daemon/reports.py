@@ -1,9 +1,10 @@
 """A cycle's outcome as each place's report: its status, its plan and its command."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from edge_agent.control.mpc.consequences import PlannedPower
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.core.alarms import Alarm
 from edge_agent.core.channels import READ_BACK
@@ -15,6 +16,7 @@ from edge_agent.forecasting.forecast import QUANTILES
 from edge_agent.messages import (
     DECIMALS,
     VALID_STEPS,
+    MeterPlanMessage,
     PlaceStatus,
     PlanMessage,
     PlantPlanMessage,
@@ -45,6 +47,8 @@ class Reports:
             return self._of_zone(place, status, inhibited)
         if place in self.outcome.decision.plant:
             return self._of_plant(place, status, inhibited)
+        if place == self.served.system.name:
+            return self._of_meter(place, status)
         return Report(place, self.issued_at, status)
 
     @property
@@ -78,22 +82,44 @@ class Reports:
                     {"time": time, **_values_of(setpoint), "reason": setpoint.reason}
                     for time, setpoint in zip(times, decision.plan, strict=True)
                 ],
-                "forecasts": {
-                    channel: [
-                        dict(zip(QUANTILES, row, strict=True), time=time)
-                        for time, row in zip(times, band.round(DECIMALS).tolist(), strict=True)
-                    ]
-                    for channel, band in forecast.bands.items()
-                },
+                **self._forecasts(name, times),
             }
         )
-        known_scores = {key: round(score, 4) for key, score in scores.items() if score == score}
+        known_scores = self._scores(name, scores)
         status = status.model_copy(
             update={"mode": decision.mode.value, "reason": decision.reason, "scores": known_scores, **made_by}
         )
         first = decision.command
         command = Command(Setpoints(**_values_of(first)), first.reason) if first else None
         return Report(name, self.issued_at, status, plan.encode(), command)
+
+    def _of_meter(self, name: str, status: PlaceStatus) -> Report:
+        shadow = all(zone.mode is Mode.SHADOW for zone in self.outcome.decision.zones.values())
+        times = list(map(iso, next(iter(self.outcome.forecasts.values())).times))
+        heading = self._heading(Mode.SHADOW if shadow else Mode.ACTIVE, inhibited=False)
+        plan = MeterPlanMessage.model_validate(heading | self._forecasts(name, times))
+        status = status.model_copy(update={"scores": self._scores(name, {})})
+        return Report(name, self.issued_at, status, plan.encode())
+
+    def _forecasts(self, place: str, times: Sequence[str]) -> dict[str, Any]:
+        forecast, power = self.outcome.forecasts.get(place), self.outcome.power
+        return {
+            "forecasts": {
+                channel: [
+                    dict(zip(QUANTILES, row, strict=True), time=time)
+                    for time, row in zip(times, band.round(DECIMALS).tolist(), strict=True)
+                ]
+                for channel, band in (forecast.bands if forecast else {}).items()
+            },
+            "given": forecast.given if forecast else {},
+            "power": _power_plan(power) if power and place == self.served.system.name else None,
+        }
+
+    def _scores(self, place: str, own: Mapping[str, float]) -> dict[str, float]:
+        """A channel that follows the set-points is scored as it is published."""
+        combiner, forecast = self.outcome.state.combiner, self.outcome.forecasts.get(place)
+        scores = {**own, **(combiner.health(place, forecast.given) if combiner and forecast else {})}
+        return {key: round(score, 4) for key, score in scores.items() if score == score}
 
     def _of_plant(self, name: str, status: PlaceStatus, inhibited: bool) -> Report:
         decision, step_s = self.outcome.decision.plant[name], self.served.step_s
@@ -104,6 +130,11 @@ class Reports:
         status = status.model_copy(update={"mode": decision.mode.value, "reason": decision.reason})
         command = Command(PlantSetpoints(**decision.command), decision.reason) if decision.command else None
         return Report(name, self.issued_at, status, plan.encode(), command)
+
+
+def _power_plan(power: PlannedPower) -> dict[str, Any]:
+    hours = [{"time": iso(time), **values} for time, values in power.by_hour(DECIMALS).items()]
+    return {"cost": round(power.cost, DECIMALS), "peak_kw": round(power.peak_kw, DECIMALS), "hours": hours}
 
 
 def _values_of(setpoint: Setpoint) -> dict[str, float]:

@@ -18,6 +18,7 @@ from edge_agent.control.mpc.planner import PlannerState
 from edge_agent.control.system import System
 from edge_agent.cycle import State
 from edge_agent.forecasting.calibration import OnlineCalibrator
+from edge_agent.forecasting.combination import Combiner
 from edge_agent.storage.store import SavedState
 from edge_agent.supervision.state import ControlState, PlantControl, ZoneControl
 
@@ -33,7 +34,7 @@ def plant_row(system: System) -> str:
 def as_rows(system: System, state: State, issued_at: int) -> dict[str, SavedState]:
     """The system's row has no time, so that it need not be written while it stays the same."""
     plant = state.control.plant.model_dump_json(exclude={"planner": {"warm_start"}})
-    rows = {plant_row(system): SavedState(0, plant, None)}
+    rows = {plant_row(system): SavedState(0, plant, state.combiner.to_bytes() if state.combiner else None)}
     for name, control in state.control.zones.items():
         calibrator = state.calibrators.get(name)
         rows[name] = SavedState(
@@ -46,7 +47,7 @@ def resumed(system: System, read: Callable[[str], SavedState | None]) -> tuple[S
     """The state, and the boundary of the cycle that left it."""
     zones = {name: ZoneControl() for name in system.zones}
     calibrators: dict[str, OnlineCalibrator] = {}
-    plant, issued_at = PlantControl(), 0
+    plant, combiner, issued_at = PlantControl(), None, 0
     for name in system.zones:
         if saved := read(name):
             issued_at = max(issued_at, saved.issued_at)
@@ -59,7 +60,9 @@ def resumed(system: System, read: Callable[[str], SavedState | None]) -> tuple[S
             fields = dict(json.loads(saved.control))
             fields["planner"] = _valid_parts(PlannerState, fields.get("planner"))
             plant = _valid_parts(PlantControl, fields)
-    return State(ControlState(zones=zones, plant=plant), calibrators), issued_at
+        with _or_afresh(system.name):
+            combiner = Combiner.from_bytes(saved.live) if saved.live else None
+    return State(ControlState(zones=zones, plant=plant), calibrators, combiner=combiner), issued_at
 
 
 @contextmanager

@@ -195,10 +195,14 @@ class SystemRunner:
                 recorder.save_decision(name, record)
             for name, row in rows.items():
                 recorder.save_state(name, row)
+            for name, forecast in outcome.forecasts.items():
+                recorder.save_forecast(name, forecast)
+            if outcome.power:
+                recorder.save_power(self._system.name, outcome.power)
             for report in reports:
                 name = report.place
                 if name in decision.zones:
-                    forecast, plan = outcome.forecasts[name], decision.zones[name].plan
-                    recorder.save_zone(name, report.status, forecast, plan, unknown_age_s)
+                    plan = decision.zones[name].plan
+                    recorder.save_zone(name, report.status, self.issued_at, plan, unknown_age_s)
                 else:
                     recorder.save_place(name, self.issued_at, report.status, decision.plant.get(name))

@@ -52,7 +52,7 @@ def scored_leads(step_s: int) -> Ints:
 
 
 @cache
-def _to_every_lead(step_s: int) -> Floats:
+def to_every_lead(step_s: int) -> Floats:
     """Shaped (leads, scored leads)."""
     return interpolation(tuple(scored_leads(step_s)), tuple(range(1, horizon_steps(step_s) + 1)))
 
@@ -102,10 +102,10 @@ class OnlineCalibrator:
 
     def _corrected(self, raw: RawForecast, demoted: bool) -> Floats:
         """Shaped (targets, leads, 3)."""
-        to_every_lead, last, raw_median = _to_every_lead(self.step_s), raw.last[:, None], raw.bands[..., P50]
-        share = 0 if demoted else best_share(self.tallies[..., ERRORS].astype(float)) @ to_every_lead.T
+        spread, last, raw_median = to_every_lead(self.step_s), raw.last[:, None], raw.bands[..., P50]
+        share = 0 if demoted else best_share(self.tallies[..., ERRORS].astype(float)) @ spread.T
         median = np.where(raw.blended[:, None], last + share * (raw_median - last), raw_median)
-        stretch = np.exp(to_every_lead @ self.tallies[..., WIDTHS])
+        stretch = np.exp(spread @ self.tallies[..., WIDTHS])
         widths = np.abs(raw.bands[..., EDGES] - raw_median[..., None]) * stretch
         return np.stack([median - widths[..., 0], median, median + widths[..., 1]], axis=-1)
 

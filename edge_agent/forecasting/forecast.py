@@ -5,7 +5,8 @@ A band is p10, p50 and p90 along an array's last axis.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +17,7 @@ MAX_STEPS = 24
 QUANTILES = ("p10", "p50", "p90")
 P10, P50, P90 = range(3)  # places on a band's last axis
 EDGES = slice(P10, None, 2)  # p10 and p90
+Given = Literal["plan", "plant"]  # whose set-points a forecast follows
 _SIDES = np.array([-1.0, 0.0, 1.0])
 
 
@@ -36,6 +38,7 @@ class Forecast:
     bands: Mapping[str, Floats]  # per target, finite and shaped (steps, 3): p10, p50, p90
     source: str  # "cascade", or the label of a degraded forecast or a baseline
     model: str | None  # the bundle's version
+    given: Mapping[str, Given] = field(default_factory=dict)  # for the targets that follow set-points
 
     @property
     def times(self) -> range:

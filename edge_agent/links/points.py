@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+from edge_agent.control.mpc.consequences import PlannedPower
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.core.channels import READ_BACK
 from edge_agent.core.times import iso
@@ -51,6 +52,9 @@ class Points:
 
     def plant_setpoint(self, time: int, values: Mapping[str, float]) -> str:
         return self._line("setpoint", time, {name: float(value) for name, value in values.items()})
+
+    def planned_power(self, power: PlannedPower) -> list[str]:
+        return [self._line("planned_power", time, fields) for time, fields in power.by_hour(DECIMALS).items()]
 
     def command(self, time: float, command: AnyCommand, model: str | None) -> str:
         fields = command.model_dump(include={"epoch", "sequence", "reason", "valid_until"})

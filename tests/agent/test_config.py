@@ -9,6 +9,7 @@ from edge_agent.core.errors import ConfigError
 from edge_agent.messages import (
     CommandMessage,
     EventMessage,
+    MeterPlanMessage,
     PlanMessage,
     PlantCommandMessage,
     PlantPlanMessage,
@@ -89,6 +90,7 @@ def test_secrets_come_from_systemd_credentials_or_the_environment(tmp_path, monk
         ("plan", PlanMessage),
         ("command", CommandMessage),
         ("plant-plan", PlantPlanMessage),
+        ("meter-plan", MeterPlanMessage),
         ("plant-command", PlantCommandMessage),
         ("status", StatusMessage),
         ("event", EventMessage),

@@ -99,6 +99,7 @@ def test_shared_plant_is_commanded_and_released_through_a_broker(tmp_path, mosqu
                     {place: sent(place, "plan") for place in first},
                     json.loads(daemon.received[STATUS]),
                 )
+                meter = sent("bill", "plan")
                 peer.publish("fire", "1")
                 daemon.wait(lambda: not (sent("cold")["setpoints"] or sent("main")["setpoints"]), "release")
                 released = {place: sent(place) for place in first}
@@ -126,6 +127,14 @@ def test_shared_plant_is_commanded_and_released_through_a_broker(tmp_path, mosqu
             ("command", released[place]),
         ):
             jsonschema.validate(message, json.loads((ROOT / f"docs/schemas/{prefix}{kind}.json").read_text()))
+    jsonschema.validate(meter, json.loads((ROOT / "docs/schemas/meter-plan.json").read_text()))
+    assert meter["given"] == {"power_kw": "plan"} and plans["hall"]["power"] is None
+    first_hour = meter["power"]["hours"][0]
+    assert first_hour["power_kw"] - first_hour["plant_kw"] == pytest.approx(20, abs=0.01)
+    [hour] = influxdb.query(f"SELECT * FROM planned_power WHERE zone = 'bill' AND time = {NOON}s")
+    assert hour["cost_per_h"] == first_hour["cost_per_h"] == pytest.approx(0.2 * hour["plant_kw"], abs=0.001)
+    [point] = influxdb.query(f"SELECT * FROM forecast WHERE zone = 'bill' AND time = {NOON}s")
+    assert point["power_kw_p50"] == meter["forecasts"]["power_kw"][0]["p50"]
     modes = {name: each["mode"] for name, each in status["plant"].items()}
     assert modes == {"weather": "measuring", "main": "active", "cold": "active", "bill": "measuring"}
     assert "main: active" in Status(True, [], status).as_text()
@@ -204,6 +213,7 @@ def test_a_damaged_part_of_the_saved_state_costs_only_itself(tmp_path, damage):
     control = rig.gateway.runners[-1]._state.control
     assert (control.plant.resets, control.plant.planner.peaks.period_start) == (saved["resets"], 7)
     assert control.zones["hall"].command and not control.zones["deck"].command
+    assert rig.gateway.runners[-1]._state.combiner.issued.max() == NOON // STEP_S
     step(rig)
     assert last(rig, "hall", "plan")["planner"] == "optimiser"
 

@@ -3,6 +3,7 @@
 import json
 import operator
 import re
+import shutil
 
 import pytest
 import yaml
@@ -13,7 +14,8 @@ from edge_agent.core.channels import AIR
 from edge_agent.links.influx import Influx, Refused
 from edge_agent.links.points import Points
 from edge_agent.supervision.air_guard import REASON
-from tests.bundles import small_bundle
+from tests.bundles import put_model, small_bundle
+from tests.control.hall import HUMID, model_of
 from tests.servers import InfluxDB, Mosquitto, wait_for
 from tests.synthetic import MONDAY, synthetic_history
 from training.simulation.lockstep import daemon_in_lockstep
@@ -30,19 +32,22 @@ RULES = {rule["uid"].removeprefix("station-edge-"): rule for rule in GROUP["rule
 
 
 def readings():
-    history = synthetic_history(3, channels=(*AIR, "passengers"))
+    history = synthetic_history(3, channels=(*AIR, "passengers", "outdoor_temperature"))
     plant = {"heating_setpoint": 18, "cooling_setpoint": 26, "ventilation": 0.3, "power_kw": 40}
-    return [{name: history[name][step] for name in history.series} | plant for step in range(history.steps)]
+    outdoors = {"outdoor_humidity": history["humidity"], "outdoor_pm25": history["pm25"]}
+    series = {**history.series, **outdoors}
+    return [{name: values[step] for name, values in series.items()} | plant for step in range(history.steps)]
 
 
 def write_config(folder, broker, influxdb):
+    put_model(bundle := shutil.copytree(small_bundle(), folder / "bundle"), model_of(*HUMID))
     quoted = {name: json.dumps(name, ensure_ascii=False) for name in (STATION, ZONE, STALE_ZONE)}
     (folder / "station.toml").write_text(
         f"""station = {{ name = {quoted[STATION]}, timezone = "UTC" }}
         mqtt.url = "{broker.url}"
         influxdb = {{ url = "{influxdb.url}", bucket = "station" }}
         [zones]
-        {quoted[ZONE]} = {{ mode = "active", bundle = "{small_bundle()}", sensors = [{{ topic = "a" }}] }}
+        {quoted[ZONE]} = {{ mode = "active", bundle = "{bundle}", sensors = [{{ topic = "a" }}] }}
         {quoted[STALE_ZONE]} = {{ sensors = [{{ topic = "b" }}] }}
         {HOURLY_ZONE} = {{ sensors = [{{ topic = "c", max_age_s = 3900 }}] }}""",
         encoding="utf-8",
@@ -133,7 +138,7 @@ def test_each_kind_of_reason_has_a_colour_of_its_own():
 
 
 def check_panels(influxdb):
-    assert BOARDS.keys() == {"zone", "accuracy", "fleet"}
+    assert BOARDS.keys() == {"zone", "power", "accuracy", "fleet"}
     for board in BOARDS.values():
         for panel in board["panels"]:
             assert panel["targets"]

@@ -57,6 +57,7 @@ class Disturbances:
     stages: Stage  # with one value a stage in each field
     air: Mapping[str, AirLimits]
     other_kw: Floats  # the most that the meter's other load is expected to be in each stage
+    expected_other_kw: Floats  # its median, in each step
     sources: Mapping[str, str]  # for each weather series: "pushed", "fetched", "forecast" or "profile"
 
 
@@ -91,7 +92,7 @@ class DisturbanceBuilder:
             loads[name] = self._loads(name, zone, crowd, announced)
             air[name] = self._air_limits(name, zone, loads[name].crowd, mean(announced))
         return Disturbances(
-            Stage(self._horizon.hours, mean(outdoor_c), outdoor, loads), air, self._other_kw(), self._sources
+            Stage(self._horizon.hours, mean(outdoor_c), outdoor, loads), air, *self._other_kw(), self._sources
         )
 
     def _weather(self, channel: str, forecast: Forecast) -> Floats:
@@ -223,11 +224,11 @@ class DisturbanceBuilder:
             announced,
         )
 
-    def _other_kw(self) -> Floats:
-        """A demand charge goes by the worst interval, so this is each stage's highest value plus a margin."""
+    def _other_kw(self) -> tuple[Floats, Floats]:
+        """A demand charge goes by the worst interval, so a stage has its highest value plus a margin."""
         profiles, past = self._profiles, self._series[self._record.meter]["other_kw"]
         if not np.isfinite(past).any():
-            return np.zeros(self._horizon.cuts.size)
+            return np.zeros(self._horizon.cuts.size), np.zeros(self._horizon.times.size)
         calm = smooth(past[-8 * DAY_S // self._horizon.step_s :], PEAK_INTERVAL_H / 3 / self._record.step_h)
         past = np.concatenate([np.full(past.size - calm.size, np.nan), calm])
         day = DAY_S // self._horizon.step_s
@@ -236,7 +237,7 @@ class DisturbanceBuilder:
             np.nanmedian(changes) if np.isfinite(changes).any() else 0.0
         )  # about one standard deviation
         ahead = profiles.extend(past, None, OTHER_FADE_H, profiles.by_kind)
-        return np.asarray(self._horizon.highest(ahead) + PEAK_SIGMAS * scatter_kw)
+        return self._horizon.highest(ahead) + PEAK_SIGMAS * scatter_kw, np.nan_to_num(ahead)
 
 
 def _median(forecast: Forecast, name: str) -> Floats | None:

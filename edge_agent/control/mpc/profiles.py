@@ -5,6 +5,7 @@ import numpy as np
 from edge_agent.core.arrays import Floats, Ints
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.window import Window
+from edge_agent.forecasting.lookback import median
 
 DAYS = 7
 OTHER_KIND_OF_DAY = 0.05  # the weight of a rest day in a working day's profile, and the reverse
@@ -26,6 +27,12 @@ class Profiles:
         alike = working[day - first] == working[day - days_back - first]
         self.by_kind = np.where(alike, 1.0, OTHER_KIND_OF_DAY)
         self.by_age: Floats = np.asarray(0.75 ** np.arange(DAYS)[:, None], float)
+
+    def usual_change(self, values: Floats) -> Floats:
+        """From the last step seen to each of `times`: the median over like days, or 0 if there are none."""
+        earlier = np.where(self.seen, values[self.index], np.nan)
+        changes = np.where(self.by_kind == 1, earlier - earlier[:, :1], np.nan)
+        return np.nan_to_num(median(changes[:, 1:].T))
 
     def extend(self, values: Floats, near: Floats | None, fade_h: float, weights: Floats) -> Floats:
         """`near`, then the profile plus a fading share of how far from it `near` ended."""
