@@ -43,14 +43,38 @@ Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_name)]
 
 
 class StationConfig(Strict):
-    name: Name
-    timezone: str
-    country: Annotated[str, written_as("[A-Za-z]{2,3}", 'a code such as "CN"')] | None = None
-    state_dir: LocalPath = Field(default=Path("state"), validate_default=True)
-    step_seconds: Annotated[int, Field(ge=1, le=3_600, strict=True)] = 300
-    history_days: Annotated[int, Field(ge=35)] = 730
-    store_limit_mb: Annotated[float, Field(ge=1)] = 2_000
-    clock_settle_s: Annotated[float, Field(ge=0)] = 600
+    name: Name = Field(description="The station's name, in topics and as the `station` tag in InfluxDB.")
+    timezone: str = Field(
+        description="The IANA time zone, such as `Asia/Shanghai`, of opening hours, tariffs and timestamps "
+        "that have no offset. The host's time zone is never used."
+    )
+    country: Annotated[str, written_as("[A-Za-z]{2,3}", 'a code such as "CN"')] | None = Field(
+        None, description="A code such as `CN`. It selects the public holidays and the make-up working days."
+    )
+    state_dir: LocalPath = Field(
+        default=Path("state"),
+        validate_default=True,
+        description="The folder of the local store, the status file and the building models.",
+    )
+    step_seconds: int = Field(
+        300,
+        ge=1,
+        le=3_600,
+        strict=True,
+        description="The length of a step, which is the time between two control cycles. It must divide an "
+        "hour.",
+    )
+    history_days: int = Field(
+        730, ge=35, description="How many days of history the store keeps for training."
+    )
+    store_limit_mb: float = Field(
+        2_000,
+        ge=1,
+        description="The largest size of the store. Above it, the least valuable data is deleted.",
+    )
+    clock_settle_s: float = Field(
+        600, ge=0, description="How long the clock must run steadily after a jump before commands resume."
+    )
 
     @field_validator("timezone")
     @classmethod
@@ -72,11 +96,22 @@ class StationConfig(Strict):
 class _Server(Strict):
     PORTS: ClassVar[dict[str, int]]  # by scheme; the second is TLS
 
-    url: str
-    username: str | None = None
-    ca_file: LocalPath | None = None
-    cert_file: LocalPath | None = None
-    key_file: LocalPath | None = None
+    url: str = Field(
+        description="The server's address: `mqtt://` or `mqtts://` for the broker, and `http://` or "
+        "`https://` for InfluxDB. It must hold no password."
+    )
+    username: str | None = Field(
+        None, description="The account's name. An MQTT password and InfluxDB 1 need it."
+    )
+    ca_file: LocalPath | None = Field(
+        None,
+        description="The certificate authority to trust, in place of the system's. The server's "
+        "certificate and host name are always verified.",
+    )
+    cert_file: LocalPath | None = Field(None, description="A client certificate, in PEM format.")
+    key_file: LocalPath | None = Field(
+        None, description="The unencrypted key of `cert_file`, if that file does not hold it."
+    )
 
     @field_validator("url")
     @classmethod
@@ -118,14 +153,24 @@ class MqttConfig(_Server):
     SECRET: ClassVar = "mqtt-password"
     LOGIN_KEYS: ClassVar = "mqtt.username and EDGE_MQTT_PASSWORD"
 
-    client_id: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    accept_events: bool = False
+    client_id: str | None = Field(
+        None,
+        min_length=1,
+        max_length=200,
+        description="It must be unique on the broker. The default is `station-edge-<station name>`.",
+    )
+    accept_events: bool = Field(
+        False, description="Whether operators' events are also accepted from the broker."
+    )
 
 
 class InfluxConfig(_Server):
     PORTS: ClassVar = {"http": 8086, "https": 8086}
 
-    bucket: Annotated[str, Field(min_length=1)]
+    bucket: str = Field(
+        min_length=1,
+        description="The bucket, or the database on InfluxDB 1 and 3. The agent does not create it.",
+    )
 
 
 def _each_once(sensors: tuple[SensorSettings, ...]) -> tuple[SensorSettings, ...]:
@@ -138,12 +183,36 @@ Sensors = Annotated[tuple[SensorSettings, ...], Field(max_length=200), AfterVali
 
 
 class ZoneConfig(ControlSettings):
-    bundle: LocalPath | None = None
-    building_model: LocalPath | None = None
-    sensors: Sensors = ()
-    max_silence_s: Annotated[int, Field(ge=1, le=86_400)] = MAX_SILENCE_S
-    inhibit: tuple[InhibitSettings, ...] = ()
-    expected_passengers: LocalPath | None = None
+    bundle: LocalPath | None = Field(
+        None,
+        description="The folder of the trained forecast model. Without a model there, a baseline makes the "
+        "forecasts.",
+    )
+    building_model: LocalPath | None = Field(
+        None,
+        description="The folder of the building model, for a zone with no `meter`. The default is "
+        "`<state_dir>/buildings/<zone>`.",
+    )
+    sensors: Sensors = Field(
+        (),
+        description="One entry for each MQTT topic that carries readings. A zone needs one unless a "
+        "controller feeds it.",
+    )
+    max_silence_s: int = Field(
+        MAX_SILENCE_S,
+        ge=1,
+        le=86_400,
+        description="How long control may continue on a temperature or CO2 value that `max_age_s` holds.",
+    )
+    inhibit: tuple[InhibitSettings, ...] = Field(
+        (),
+        description="Fire, smoke-mode or operator contacts that release the zone to the plant's own control.",
+    )
+    expected_passengers: LocalPath | None = Field(
+        None,
+        description="A CSV file with the columns `time,zone,passengers`. It is read again whenever it "
+        "changes.",
+    )
 
     @model_validator(mode="after")
     def _owns_its_model(self) -> Self:
@@ -153,34 +222,68 @@ class ZoneConfig(ControlSettings):
 
 
 class AirHandlerConfig(AirHandler):
-    sensors: Sensors = ()
+    sensors: Sensors = Field(
+        (), description="The topics of its read-backs and its measured airflows and supply temperature."
+    )
 
 
 class ChillerConfig(Chiller):
-    sensors: Sensors = ()
+    sensors: Sensors = Field((), description="The topic of its `chilled_water_setpoint` read-back.")
 
 
 class MeterConfig(Meter):
-    building_model: LocalPath | None = None
-    sensors: Sensors = ()
+    building_model: LocalPath | None = Field(
+        None,
+        description="The folder of the system's building model. The default is "
+        "`<state_dir>/buildings/<meter>`.",
+    )
+    sensors: Sensors = Field((), description="The topics of `power_kw`, `plant_kw` and `fuel_kw`.")
 
 
 class WeatherConfig(WeatherSettings):
-    sensors: Sensors = ()
+    sensors: Sensors = Field((), description="The topics of the outdoor sensors that serve every zone.")
 
 
 class Config(Strict):
-    station: StationConfig
-    mqtt: MqttConfig
-    influxdb: InfluxConfig | None = None
-    weather: WeatherConfig = Field(default_factory=WeatherConfig)
-    zones: Annotated[dict[Name, ZoneConfig], Field(min_length=1, max_length=MAX_ZONES)]
-    air_handlers: dict[Name, AirHandlerConfig] = Field(default_factory=dict, max_length=MAX_ZONES)
-    chillers: dict[Name, ChillerConfig] = Field(default_factory=dict, max_length=MAX_ZONES)
-    heat_sources: dict[Name, HeatSource] = Field(default_factory=dict, max_length=MAX_ZONES)
-    meters: dict[Name, MeterConfig] = Field(default_factory=dict, max_length=MAX_ZONES)
-    bridge: BridgeSettings = Field(default_factory=BridgeSettings)
-    controllers: Annotated[tuple[ControllerSettings, ...], Field(max_length=MAX_CONTROLLERS)] = ()
+    station: StationConfig = Field(description="The station's name, its local time and its store.")
+    mqtt: MqttConfig = Field(description="The MQTT broker.")
+    influxdb: InfluxConfig | None = Field(
+        None, description="The InfluxDB server. Without it, the local store is the only record."
+    )
+    zones: dict[Name, ZoneConfig] = Field(
+        min_length=1,
+        max_length=MAX_ZONES,
+        description="One table for each zone. A zone is a space with one thermostat setting.",
+    )
+    air_handlers: dict[Name, AirHandlerConfig] = Field(
+        default_factory=dict,
+        max_length=MAX_ZONES,
+        description="One table for each air handler that zones name.",
+    )
+    chillers: dict[Name, ChillerConfig] = Field(
+        default_factory=dict,
+        max_length=MAX_ZONES,
+        description="One table for each chiller that zones or air handlers name.",
+    )
+    heat_sources: dict[Name, HeatSource] = Field(
+        default_factory=dict,
+        max_length=MAX_ZONES,
+        description="One table for each boiler, heat pump or district heating supply that zones name.",
+    )
+    meters: dict[Name, MeterConfig] = Field(
+        default_factory=dict,
+        max_length=MAX_ZONES,
+        description="One table for each billing meter. The zones on one meter are planned together.",
+    )
+    weather: WeatherConfig = Field(
+        default_factory=WeatherConfig, description="The outdoor sensors and the weather forecast."
+    )
+    bridge: BridgeSettings = Field(
+        default_factory=BridgeSettings, description="The bridge's own account on the broker."
+    )
+    controllers: tuple[ControllerSettings, ...] = Field(
+        (), max_length=MAX_CONTROLLERS, description="One entry for each BACnet/IP or Modbus TCP controller."
+    )
 
     @model_validator(mode="after")
     def _every_zone_is_read(self, info: ValidationInfo) -> Self:

@@ -59,37 +59,90 @@ Points = Annotated[
 class BridgeSettings(Strict):
     """The bridge's own account on the broker."""
 
-    username: str | None = None
-    cert_file: LocalPath | None = None
-    key_file: LocalPath | None = None
+    username: str | None = Field(None, description="The default is `edge-bridge` if `mqtt.username` is set.")
+    cert_file: LocalPath | None = Field(
+        None, description="The bridge's client certificate. The default is that of `[mqtt]`."
+    )
+    key_file: LocalPath | None = Field(
+        None, description="The key of `cert_file`, if that file does not hold it."
+    )
 
 
 class ControllerSettings(Strict):
-    """docs/how-to/bridge.md explains each key."""
+    """One BACnet or Modbus device, with its points."""
 
-    url: str
+    url: str = Field(description="`bacnet://HOST:47808` or `modbus://HOST:502`.")
     name: (
         Annotated[str, written_as(r"\w[\w .:-]{0,63}", "up to 64 letters, digits, spaces or . : -")] | None
-    ) = None
-    read: Points = Field(default_factory=dict)
-    write: Points = Field(default_factory=dict)
-    heartbeat: PointSettings | None = None
-    poll_s: Annotated[float, Field(ge=0.02, le=30)] | None = None
-    sample_s: Annotated[float, Field(ge=0.02, le=3_600)] | None = None
-    timeout_s: Annotated[float, Field(ge=0.02, le=10)] = 2
-    pause_s: Annotated[float, Field(ge=0, le=2)] = 0
-    max_per_request: Annotated[int, Field(ge=1, le=125)] | None = None
+    ) = Field(None, description="Its name in topics and messages. The default is made from `url`.")
+    read: Points = Field(
+        default_factory=dict,
+        description='The points to read, named `"PLACE.CHANNEL"`. Each is an address, a table of point '
+        "keys, or a list of these.",
+    )
+    write: Points = Field(
+        default_factory=dict, description="The points that receive commands, in the same form."
+    )
+    heartbeat: PointSettings | None = Field(
+        None,
+        description="A point that the bridge changes at every poll, for the controller's watchdog. `write` "
+        "requires it.",
+    )
+    poll_s: float | None = Field(
+        None,
+        ge=0.02,
+        le=30,
+        description="How often the contacts are read, the written points are checked and the heartbeat "
+        "changes. The default is 5, or a quarter of a step if that is less.",
+    )
+    sample_s: float | None = Field(
+        None,
+        ge=0.02,
+        le=3_600,
+        description="How often the other points are read. The default is a tenth of a step.",
+    )
+    timeout_s: float = Field(
+        2, ge=0.02, le=10, description="How long to wait for an answer. Each request is tried twice."
+    )
+    pause_s: float = Field(0, ge=0, le=2, description="A pause before each request, for a slow device.")
+    max_per_request: int | None = Field(
+        None,
+        ge=1,
+        le=125,
+        description="The most BACnet properties or Modbus registers in one request. The default is 40 or "
+        "125, and a device's lower limit is found automatically.",
+    )
 
-    priority: int = 10
-    device: Annotated[int, Field(ge=0, le=MAX_INSTANCE)] | None = None
-    network: Annotated[int, Field(ge=1, le=65_534)] | None = None
-    mac: Annotated[int, Field(ge=0, le=254)] | None = None
+    priority: int = Field(
+        10, description="BACnet: the command priority, from 9 to 16. The operator's priority 8 outranks it."
+    )
+    device: int | None = Field(
+        None,
+        ge=0,
+        le=MAX_INSTANCE,
+        description="BACnet: the device instance. Another device at this address is then refused.",
+    )
+    network: int | None = Field(
+        None,
+        ge=1,
+        le=65_534,
+        description="BACnet: the network number of an MS/TP device behind the router at `url`.",
+    )
+    mac: int | None = Field(None, ge=0, le=254, description="BACnet: the MS/TP address of that device.")
 
-    unit_id: Annotated[int, Field(ge=0, le=255)] = 1
-    enable: str | None = None
-    word_order: Order = "big"
-    byte_order: Order = "big"
-    write_multiple: bool = False
+    unit_id: int = Field(1, ge=0, le=255, description="Modbus: the unit identifier.")
+    enable: str | None = Field(
+        None,
+        description="Modbus: a coil or register that the bridge sets to 1 while the written values are "
+        "commands. Each written point needs one.",
+    )
+    word_order: Order = Field(
+        "big", description="Modbus: `big` has the high word first, and `little` the low word."
+    )
+    byte_order: Order = Field("big", description="Modbus: `big` has the high byte of a register first.")
+    write_multiple: bool = Field(
+        False, description="Modbus: write even one value with functions 15 and 16, in place of 5 and 6."
+    )
 
     @field_validator("url")
     @classmethod

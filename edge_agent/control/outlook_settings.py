@@ -33,8 +33,12 @@ Endpoint = Annotated[str, AfterValidator(_endpoint)]
 
 
 class PushedSettings(Strict):
-    topic: Annotated[str, Field(min_length=1, max_length=512), AfterValidator(_one_topic)] | None = None
-    file: LocalPath | None = None
+    topic: Annotated[str, Field(min_length=1, max_length=512), AfterValidator(_one_topic)] | None = Field(
+        None, description="An MQTT topic that carries the feed. Publish to it retained, at QoS 1."
+    )
+    file: LocalPath | None = Field(
+        None, description="A JSON or CSV file that holds the feed. It is read again whenever it changes."
+    )
 
     @property
     def origins(self) -> list[str]:
@@ -46,8 +50,13 @@ class PushedSettings(Strict):
 class DayAheadSettings(PushedSettings):
     """The station pays scale · published price + plus_per_kwh."""
 
-    scale: float = Field(1.0, gt=0, le=1e6)
-    plus_per_kwh: float = Field(0.0, ge=-1e7, le=1e7)
+    scale: float = Field(
+        1.0,
+        gt=0,
+        le=1e6,
+        description="The station pays `scale × published price + plus_per_kwh`. Use `scale` for tax.",
+    )
+    plus_per_kwh: float = Field(0.0, ge=-1e7, le=1e7, description="Network fees and the supplier's margin.")
 
     @model_validator(mode="after")
     def _one_feed(self) -> Self:
@@ -59,13 +68,28 @@ class DayAheadSettings(PushedSettings):
 class WeatherSettings(PushedSettings):
     """Each series comes from the first of topic, file and URLs that has it fresh."""
 
-    url: Endpoint | None = None
-    air_quality_url: Endpoint | None = None
-    latitude: float | None = Field(None, ge=-90, le=90)
-    longitude: float | None = Field(None, ge=-180, le=180)
-    ca_file: LocalPath | None = None
-    fetch_every_s: float = Field(1_800, ge=60, le=86_400)
-    max_age_s: float = Field(129_600, ge=3_600, le=30 * 86_400)  # a daily forecast, half a day late
+    url: Endpoint | None = Field(
+        None, description="An Open-Meteo forecast endpoint. Without it, no weather is fetched."
+    )
+    air_quality_url: Endpoint | None = Field(
+        None, description="An Open-Meteo air-quality endpoint, for the PM2.5 forecast."
+    )
+    latitude: float | None = Field(
+        None, ge=-90, le=90, description="The station's latitude, in degrees north. Fetching needs it."
+    )
+    longitude: float | None = Field(
+        None, ge=-180, le=180, description="The station's longitude, in degrees east. Fetching needs it."
+    )
+    ca_file: LocalPath | None = Field(
+        None, description="The certificate authority to trust for these URLs, in place of the system's."
+    )
+    fetch_every_s: float = Field(1_800, ge=60, le=86_400, description="The time between two fetches.")
+    max_age_s: float = Field(
+        129_600,
+        ge=3_600,
+        le=30 * 86_400,
+        description="A forecast that has not changed for this long is dropped. The default is 36 hours.",
+    )
 
     @model_validator(mode="after")
     def _can_be_fetched(self) -> Self:

@@ -30,15 +30,21 @@ Rating = Annotated[float, Field(ge=0, le=1e7)]
 class Hours(Strict):
     """When the zone is open, in local time. A day with no entry follows `daily`; `[]` closes it."""
 
-    daily: Spans = ("00:00-24:00",)
-    monday: Spans | None = None
-    tuesday: Spans | None = None
-    wednesday: Spans | None = None
-    thursday: Spans | None = None
-    friday: Spans | None = None
-    saturday: Spans | None = None
-    sunday: Spans | None = None
-    holiday: Spans | None = None
+    daily: Spans = Field(
+        ("00:00-24:00",),
+        description="The opening hours of a day that has no key of its own. A span may run past midnight, "
+        'as in `"05:00-01:30"`, and `[]` closes the day.',
+    )
+    monday: Spans | None = Field(None, description="The hours on Mondays.")
+    tuesday: Spans | None = Field(None, description="The hours on Tuesdays.")
+    wednesday: Spans | None = Field(None, description="The hours on Wednesdays.")
+    thursday: Spans | None = Field(None, description="The hours on Thursdays.")
+    friday: Spans | None = Field(None, description="The hours on Fridays.")
+    saturday: Spans | None = Field(None, description="The hours on Saturdays.")
+    sunday: Spans | None = Field(None, description="The hours on Sundays.")
+    holiday: Spans | None = Field(
+        None, description="The hours on public holidays, whatever the weekday. It needs `station.country`."
+    )
 
     def spans(self, weekday: int, holiday: bool) -> list[tuple[int, int]]:
         choices = (self.holiday if holiday else None, getattr(self, WEEKDAYS[weekday]), self.daily)
@@ -48,12 +54,12 @@ class Hours(Strict):
 class Season(Strict):
     """Other bands or a lockout from `first` to `last`, both included. It may span the new year."""
 
-    first: MonthDay
-    last: MonthDay
-    open: Band | None = None
-    closed: Band | None = None
-    heating: bool = True
-    cooling: bool = True
+    first: MonthDay = Field(description='The first day, as month and day: `"06-01"`.')
+    last: MonthDay = Field(description="The last day, which is included. A season may span the new year.")
+    open: Band | None = Field(None, description="The open band in this season, if it differs.")
+    closed: Band | None = Field(None, description="The closed band in this season, if it differs.")
+    heating: bool = Field(True, description="`false` locks out heating in this season.")
+    cooling: bool = Field(True, description="`false` locks out cooling in this season.")
 
     def covers(self, day: date) -> bool:
         return in_season(day, self.first, self.last)
@@ -62,9 +68,17 @@ class Season(Strict):
 class Bands(Strict):
     """The temperatures to stay between. Of seasons that overlap, the first listed applies."""
 
-    open: Band = (18.0, 26.0)
-    closed: Band = (12.0, 32.0)
-    seasons: tuple[Season, ...] = ()
+    open: Band = Field(
+        (18.0, 26.0), description="The lowest and the highest temperature while the zone is open, in °C."
+    )
+    closed: Band = Field(
+        (12.0, 32.0), description="The same while the zone is closed. It must contain the open band."
+    )
+    seasons: tuple[Season, ...] = Field(
+        (),
+        description="Other bands or lockouts for parts of the year. The first entry that covers a day "
+        "applies.",
+    )
 
     def pairs(self) -> list[tuple[Band, Band]]:
         """The open and closed band of each part of the year."""
@@ -75,23 +89,65 @@ class Bands(Strict):
 class Limits(Strict):
     """Air quality to plan for, and the hard limits on every command."""
 
-    co2_ppm: float = Field(1000.0, ge=650, le=5000)
-    pm25: Positive = 50.0
-    pm10: Positive = 150.0
-    # Of an hour at twice the limit, in kelvin of the zone's air.
-    dust_price: float = Field(2.0, ge=0, le=1000)
-    dew_point_c: float = Field(19.0, ge=5, le=40)
-    min_ventilation: Share = 0.2
-    ventilation_without_co2: Share = 0.7
-    heating_range: Band | None = None  # both default to the closed band
-    cooling_range: Band | None = None
-    gap_k: float = Field(1.0, ge=0.5, le=10)
-    rate_k: float = Field(1.0, ge=0.05, le=35)
-    deadband_k: float = Field(0.3, ge=0, le=5)
-    deadband_ventilation: float = Field(0.02, ge=0, le=0.5)
-    storing_k: float = Field(4.0, ge=0, le=35)  # while open, from the band's edge
-    changes_a_day: int = Field(48, ge=12, le=10_000)
-    stale_steps: int = Field(3, ge=1, le=144)
+    co2_ppm: float = Field(1000.0, ge=650, le=5000, description="The CO2 limit.")
+    pm25: Positive = Field(50.0, description="The PM2.5 limit, in µg/m³.")
+    pm10: Positive = Field(150.0, description="The PM10 limit, in µg/m³.")
+    dust_price: float = Field(
+        2.0,
+        ge=0,
+        le=1000,
+        description="The cost of an hour at twice a dust limit, in units of the electricity that warms the "
+        "zone's air by 1 K. A higher value buys cleaner air.",
+    )
+    dew_point_c: float = Field(19.0, ge=5, le=40, description="The highest dew point to plan for.")
+    min_ventilation: Share = Field(
+        0.2, description="The minimum fresh air while the zone is open, as a share of full flow."
+    )
+    ventilation_without_co2: Share = Field(
+        0.7,
+        description="The ventilation of an open zone that has no working CO2 sensor, as a share of full "
+        "flow.",
+    )
+    heating_range: Band | None = Field(
+        None,
+        description="The lowest and the highest heating set-point that may be sent, in °C. The default is "
+        "the closed band.",
+    )
+    cooling_range: Band | None = Field(None, description="The same for the cooling set-point.")
+    gap_k: float = Field(
+        1.0,
+        ge=0.5,
+        le=10,
+        description="The least distance from the heating set-point up to the cooling set-point.",
+    )
+    rate_k: float = Field(
+        1.0, ge=0.05, le=35, description="The largest move of a set-point in one step while the zone is open."
+    )
+    deadband_k: float = Field(
+        0.3, ge=0, le=5, description="A smaller move of a temperature set-point is not sent."
+    )
+    deadband_ventilation: float = Field(
+        0.02, ge=0, le=0.5, description="A smaller change of ventilation is not sent."
+    )
+    storing_k: float = Field(
+        4.0,
+        ge=0,
+        le=35,
+        description="How far from the band's edge the optimiser may pre-cool or pre-heat an open zone.",
+    )
+    changes_a_day: int = Field(
+        48,
+        ge=12,
+        le=10_000,
+        description="How often the optimiser may change the temperature set-points, on average.",
+    )
+    stale_steps: int = Field(
+        3,
+        ge=1,
+        le=144,
+        description="The zone is released after this many steps without a temperature, or after 30 minutes "
+        "if that is sooner.",
+    )
 
     @model_validator(mode="after")
     def _can_move(self) -> Self:
@@ -103,32 +159,77 @@ class Limits(Strict):
 class Plant(Strict):
     """Nameplates. Identification starts from those given and estimates the rest."""
 
-    volume_m3: Positive | None = None
-    airflow_m3s: Rating | None = None  # at full flow; 0 in a zone with no fan
-    fan_kw: Rating | None = None
-    cooling_kw: Rating | None = None  # heat moved, not electricity
-    heating_kw: Rating | None = None
-    cop: float = Field(3.0, ge=0.5, le=10)
-    heating_cop: float | None = Field(None, ge=0.5, le=10)  # defaults to `cop`
-    emitter: Literal["air", "radiators", "floor"] = "air"
-    fan_needed: bool = False  # the coil cools only as far as the fan runs
-    single_setpoint: bool = False  # the thermostat heats and cools about one value
+    volume_m3: Positive | None = Field(None, description="The zone's air volume.")
+    airflow_m3s: Rating | None = Field(
+        None, description="The zone's airflow at full flow. Write 0 for a zone with no fan."
+    )
+    fan_kw: Rating | None = Field(None, description="The electric power of the zone's own fan at full flow.")
+    cooling_kw: Rating | None = Field(
+        None, description="The cooling capacity, as heat removed. Write 0 for a zone with no cooling."
+    )
+    heating_kw: Rating | None = Field(
+        None, description="The heating capacity, as heat delivered. Write 0 for a zone with no heating."
+    )
+    cop: float = Field(
+        3.0, ge=0.5, le=10, description="The coefficient of performance (COP) of the zone's own cooling."
+    )
+    heating_cop: float | None = Field(
+        None, ge=0.5, le=10, description="The COP of the zone's own heating. The default is `cop`."
+    )
+    emitter: Literal["air", "radiators", "floor"] = Field(
+        "air", description="What delivers the heat. A heated floor is never set back."
+    )
+    fan_needed: bool = Field(
+        False, description="`true` if the coil's cooling capacity is proportional to the ventilation."
+    )
+    single_setpoint: bool = Field(
+        False, description="`true` if the thermostat has one set-point for both heating and cooling."
+    )
 
 
 class ControlSettings(Strict):
-    mode: Literal["shadow", "active"] = "shadow"
-    optimiser: bool = True  # false leaves the whole system to the rule
-    probes: bool = True
-    air_handler: str | None = None
-    chiller: str | None = None
-    heat_source: str | None = None
-    meter: str | None = None
-    presets: tuple[str, ...] = ()
-    hours: Hours = Field(default_factory=Hours)
-    bands: Bands = Field(default_factory=Bands)
-    limits: Limits = Field(default_factory=Limits)
-    plant: Plant = Field(default_factory=Plant)
-    tariff: Tariff = Field(default_factory=Tariff)
+    mode: Literal["shadow", "active"] = Field(
+        "shadow", description="`shadow` plans and records but sends no commands. `active` also sends them."
+    )
+    optimiser: bool = Field(True, description="`false` makes the rule plan the zone's whole system.")
+    probes: bool = Field(
+        True,
+        description="Whether an active zone may move a set-point 1 K into the band on some evenings, to "
+        "learn how the building stores heat.",
+    )
+    air_handler: str | None = Field(
+        None, description="The name of the shared air handler that serves the zone."
+    )
+    chiller: str | None = Field(
+        None, description="The name of the shared chiller that feeds the zone's own coil."
+    )
+    heat_source: str | None = Field(
+        None, description="The name of the shared heat source that serves the zone."
+    )
+    meter: str | None = Field(
+        None, description="The name of the billing meter. Without it, the zone is a system of its own."
+    )
+    presets: tuple[str, ...] = Field(
+        (),
+        description="Starting values from standards: `GB 50226`, `GB 37488`, `GB/T 18883`, `EN 16798-1 I`, "
+        "`EN 16798-1 II`, `EN 16798-1 III` or `ASHRAE Guideline 36`.",
+    )
+    hours: Hours = Field(default_factory=Hours, description="The opening hours, in local time.")
+    bands: Bands = Field(default_factory=Bands, description="The temperatures to stay between.")
+    limits: Limits = Field(
+        default_factory=Limits,
+        description="The air quality to plan for, and the hard limits on every command.",
+    )
+    plant: Plant = Field(
+        default_factory=Plant,
+        description="Nameplate data. Identification starts from the values that are given, and estimates "
+        "the others.",
+    )
+    tariff: Tariff = Field(
+        default_factory=Tariff,
+        description="What the bill charges. A zone with a `meter` uses that meter's tariff. Besides the "
+        "listed keys, `urdb` names a URDB rate file to import.",
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -25,8 +25,10 @@ WaterRange = Annotated[
 class _Resettable(Strict):
     """Plant with a temperature set-point of its own."""
 
-    rate_k: float = Field(1.0, ge=0.05, le=30, description="The most that its set-point moves in a step.")
-    deadband_k: float = Field(0.25, ge=0, le=5, description="A smaller move is not made.")
+    rate_k: float = Field(
+        1.0, ge=0.05, le=30, description="The largest move of its temperature set-point in one step."
+    )
+    deadband_k: float = Field(0.25, ge=0, le=5, description="A smaller move of that set-point is not sent.")
 
     @model_validator(mode="after")
     def _can_move(self) -> Self:
@@ -38,20 +40,33 @@ class _Resettable(Strict):
 class AirHandler(_Resettable):
     kind: Literal["variable-volume", "fresh-air"] = Field(
         "variable-volume",
-        description="`variable-volume` mixes in return air and cools its zones through their boxes. "
+        description="`variable-volume` mixes in return air and cools its zones through their VAV boxes. "
         "`fresh-air` brings outdoor air only, and its zones have coils of their own.",
     )
     airflow_m3s: Rating | None = Field(
-        None, description="At full flow. The default is the sum of its zones'."
+        None, description="The airflow at full flow. The default is the sum over its zones."
     )
-    fan_kw: Rating | None = Field(None, description="At full flow.")
-    min_flow: Share | None = Field(None, description="The boxes' minimum, as a share of full flow.")
+    fan_kw: Rating | None = Field(
+        None, description="The fan's electric power at full flow. Without it, the power is estimated."
+    )
+    min_flow: Share | None = Field(
+        None,
+        description="The minimum flow of the VAV boxes, as a share of full flow. Without it, the minimum "
+        "is estimated.",
+    )
     economiser: Literal["enthalpy", "temperature", "none"] = Field(
-        "enthalpy", description="By what the plant's own sequence decides to cool with outdoor air."
+        "enthalpy",
+        description="What the plant's own economiser compares when it decides to cool with outdoor air.",
     )
-    chiller: str | None = Field(None, description="The chiller that feeds its coil, or its zones' coils.")
+    chiller: str | None = Field(
+        None,
+        description="The name of the chiller that feeds its coil, or its zones' coils. Without it, the "
+        "coil has a compressor of its own.",
+    )
     supply_range: SupplyRange | None = Field(
-        None, description="The supply-air set-points that it accepts. Without it, none is sent."
+        None,
+        description="The lowest and the highest supply-air set-point that may be sent, in °C. Without it, "
+        "none is sent.",
     )
 
     @model_validator(mode="after")
@@ -62,23 +77,34 @@ class AirHandler(_Resettable):
 
 
 class Chiller(_Resettable):
-    cooling_kw: Positive | None = Field(None, description="Heat moved, not electricity.")
-    cop: float = Field(3.0, ge=0.5, le=12, description="At 30 °C outdoors and 7 °C water.")
-    pump_kw: Rating = Field(0.0, description="Of the pumps and tower fans that run with it.")
+    cooling_kw: Positive | None = Field(None, description="The cooling capacity, as heat removed.")
+    cop: float = Field(
+        3.0,
+        ge=0.5,
+        le=12,
+        description="The coefficient of performance at 30 °C outdoors and 7 °C chilled water.",
+    )
+    pump_kw: Rating = Field(
+        0.0, description="The electric power of the pumps and tower fans that run with it."
+    )
     water_range: WaterRange | None = Field(
-        None, description="The chilled-water set-points that it accepts. Without it, none is sent."
+        None,
+        description="The lowest and the highest chilled-water set-point that may be sent, in °C. Without "
+        "it, none is sent.",
     )
 
 
 class HeatSource(Strict):
     kind: Literal["gas", "district", "heat-pump", "electric"] = Field(
-        description="Gas and district heat are priced as fuel, and the others as electricity."
+        description="Gas and district heat are priced by the tariff's `fuel_per_kwh`, and the others as "
+        "electricity."
     )
     efficiency: float | None = Field(
         None,
         ge=0.3,
         le=10,
-        description="Heat for each kWh bought. The default is 0.85 for gas, 3 for a heat pump, or 1.",
+        description="The kWh of heat delivered for each kWh bought. The default is 0.85 for gas, 3 for a "
+        "heat pump, and 1 for the others.",
     )
 
     @property
@@ -92,7 +118,10 @@ class HeatSource(Strict):
 
 class Meter(Strict):
     tariff: Tariff = Field(default_factory=Tariff, description="What the bill charges.")
-    other_loads: bool = Field(True, description="Whether `power_kw` includes lamps, shops and the like.")
+    other_loads: bool = Field(
+        True,
+        description="Whether `power_kw` includes loads other than the plant, such as lighting and shops.",
+    )
 
 
 @dataclass(frozen=True)

@@ -39,11 +39,24 @@ DayKind = Literal[
 class When(Strict):
     """Local times that meet every key given. A span past midnight covers both ends of the same day."""
 
-    hours: Spans = Field(("00:00-24:00",), min_length=1)
-    days: tuple[DayKind, ...] | None = Field(None, min_length=1)
-    months: tuple[Month, ...] | None = Field(None, min_length=1)
-    first: MonthDay | None = None
-    last: MonthDay | None = None
+    hours: Spans = Field(
+        ("00:00-24:00",),
+        min_length=1,
+        description='The local times at which it applies, as in `["07:30-10:00"]`. A span past midnight '
+        "covers both ends of the same day.",
+    )
+    days: tuple[DayKind, ...] | None = Field(
+        None,
+        min_length=1,
+        description="The days on which it applies. A named weekday counts even on a holiday.",
+    )
+    months: tuple[Month, ...] | None = Field(
+        None, min_length=1, description="A season of whole months, as in `[7, 8]`."
+    )
+    first: MonthDay | None = Field(
+        None, description='The first day of a season given by dates, as in `"11-15"`.'
+    )
+    last: MonthDay | None = Field(None, description="The last day of that season, which is included.")
 
     @model_validator(mode="after")
     def _one_whole_season(self) -> Self:
@@ -60,7 +73,7 @@ class When(Strict):
 
 
 class Period(When):
-    per_kwh: Price
+    per_kwh: Price = Field(description="The price in this period. It may be negative.")
 
 
 class DemandCharge(When):
@@ -69,9 +82,21 @@ class DemandCharge(When):
     `windows` serves a charge that has one peak over different hours on different days.
     """
 
-    per_kw: float = Field(ge=0, le=1e7)
-    interval_minutes: int = Field(15, ge=1, le=60)
-    windows: tuple[When, ...] = Field((), max_length=24)
+    per_kw: float = Field(
+        ge=0, le=1e7, description="The price of one kW of peak demand for one billing period."
+    )
+    interval_minutes: int = Field(
+        15,
+        ge=1,
+        le=60,
+        description="The interval over which the meter averages the power. It must divide an hour.",
+    )
+    windows: tuple[When, ...] = Field(
+        (),
+        max_length=24,
+        description="Several sets of times that share one peak. With it, give the times only inside the "
+        "windows.",
+    )
 
     @field_validator("interval_minutes")
     @classmethod
@@ -103,16 +128,52 @@ class Tariff(Strict):
     The key `urdb` names a file that fills in the prices and the demand charges.
     """
 
-    per_kwh: Prices = (1.0,) * 24
-    rest_day_per_kwh: Prices | None = None
-    periods: tuple[Period, ...] = Field((), max_length=MAX_PERIODS)
-    demand: tuple[DemandCharge, ...] | None = Field(None, max_length=MAX_DEMAND_CHARGES)
-    billing_day: int = Field(1, ge=1, le=31)
-    billing_dates: tuple[Date, ...] = ()
-    holidays: frozenset[Date] | None = None  # the supplier's own, in place of the country's
-    fuel_per_kwh: float | None = Field(None, ge=0, le=1e7)
-    day_ahead: DayAheadSettings | None = None  # where its prices are known, they replace those above
-    left_out: tuple[str, ...] = ()  # an imported tariff's charges that do not depend on the plan
+    per_kwh: Prices = Field(
+        (1.0,) * 24,
+        description="The price where no period applies: one number, or 24 for the hours from midnight. It "
+        "is required as soon as any other price is given.",
+    )
+    rest_day_per_kwh: Prices | None = Field(
+        None, description="The same for weekends and holidays. The default is `per_kwh`."
+    )
+    periods: tuple[Period, ...] = Field(
+        (),
+        max_length=MAX_PERIODS,
+        description="Time-of-use prices. The first entry that covers a time gives its price.",
+    )
+    demand: tuple[DemandCharge, ...] | None = Field(
+        None,
+        max_length=MAX_DEMAND_CHARGES,
+        description="The demand charges. Write `[]` if the bill has none. Without this key, the plan stays "
+        "under the peak that the rule would make.",
+    )
+    billing_day: int = Field(
+        1,
+        ge=1,
+        le=31,
+        description="The day of the month on which a billing period begins. In a shorter month it is the "
+        "last day.",
+    )
+    billing_dates: tuple[Date, ...] = Field(
+        (),
+        description="The dates of the meter readings, in place of `billing_day`. Outside the list, the "
+        "periods continue monthly.",
+    )
+    holidays: frozenset[Date] | None = Field(
+        None,
+        description="The supplier's own holidays. With them, working days are Monday to Friday except "
+        "these dates.",
+    )
+    fuel_per_kwh: float | None = Field(
+        None, ge=0, le=1e7, description="The price of one kWh of gas or district heat."
+    )
+    day_ahead: DayAheadSettings | None = Field(
+        None,
+        description="A feed of day-ahead prices. Where they are known, they replace the other energy prices.",
+    )
+    left_out: tuple[str, ...] = Field(
+        (), description="Do not set this. The URDB import lists here the charges that it left out."
+    )
 
     @model_validator(mode="before")
     @classmethod

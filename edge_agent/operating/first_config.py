@@ -42,7 +42,7 @@ def config_text(answers: Answers) -> str:
     return "\n\n".join([*sections, *_plant(answers), _WEATHER]) + "\n"
 
 
-_HEAD = """# A station's configuration. docs/reference/configuration.md explains every key.
+_HEAD = """# A station's configuration. docs/reference/config-keys.md lists every key.
 # Relative paths start at this file. A running agent takes up a change when the file is saved."""
 _WEATHER = """# The optimiser needs the outdoor temperature, such as {"outdoor_temperature": 31.5}.
 [[weather.sensors]]

@@ -48,15 +48,23 @@ TopicFilter = Annotated[str, Field(min_length=1, max_length=512), AfterValidator
 class ChannelSource(Strict):
     """Where a channel's value is in a record, and how it becomes canonical."""
 
-    path: JsonPath = "@"
-    unit: str | None = None
-    unit_path: JsonPath | None = None
-    scale: float = 1
-    offset: float = 0
-    signed_bits: Literal[16, 32] | None = None
-    sentinels: tuple[float, ...] = ()
-    total: bool = False
-    wraps_at: Annotated[int, Field(gt=1)] | None = None
+    path: JsonPath = Field("@", description="The JMESPath of the value. `@` is the whole record.")
+    unit: str | None = Field(
+        None,
+        description="The unit after scaling. The default is the channel's own unit, or kWh for a meter's "
+        "total.",
+    )
+    unit_path: JsonPath | None = Field(
+        None, description="The JMESPath of the unit, if the payload states it."
+    )
+    scale: float = Field(1, description="`value = raw × scale + offset`.")
+    offset: float = Field(0, description="See `scale`.")
+    signed_bits: Literal[16, 32] | None = Field(
+        None, description="Reads an unsigned register of this width as a signed number, before scaling."
+    )
+    sentinels: tuple[float, ...] = Field((), description="Raw values that mean that there is no reading.")
+    total: bool = Field(False, description="`true` if a passenger counter or a meter sends a running total.")
+    wraps_at: int | None = Field(None, gt=1, description="The raw value at which that total wraps to 0.")
 
     @model_validator(mode="before")
     @classmethod
@@ -65,14 +73,40 @@ class ChannelSource(Strict):
 
 
 class SensorSettings(Strict):
-    topic: TopicFilter
-    preset: str | tuple[str, ...] = ()
-    format: Literal["json", "number", "senml", "line"] = "json"
-    records: JsonPath | None = None
-    time: JsonPath | None = None
-    channels: dict[str, ChannelSource] = Field(default_factory=dict)
-    max_age_s: Annotated[float, Field(ge=0, le=86_400)] = 0
-    stuck_after_s: Annotated[float, Field(ge=0)] | None = None
+    topic: TopicFilter = Field(description="The MQTT topic. It may have the wildcards `+` and `#`.")
+    preset: str | tuple[str, ...] = Field(
+        (), description="The name of a device preset, or several. The entry's own keys override the preset's."
+    )
+    format: Literal["json", "number", "senml", "line"] = Field(
+        "json", description="The format of the payload. `line` is InfluxDB line protocol."
+    )
+    records: JsonPath | None = Field(
+        None,
+        description="The JMESPath of the list of records, if one message holds several. The other paths "
+        "then start at each record.",
+    )
+    time: JsonPath | None = Field(
+        None,
+        description="The JMESPath of the timestamp. If `channels` is set, a timestamp is read only with "
+        "this key.",
+    )
+    channels: dict[str, ChannelSource] = Field(
+        default_factory=dict,
+        description="Where each channel's value is. A text in place of the table is the `path`. Without "
+        "this key, the payload must use the channels' own names.",
+    )
+    max_age_s: float = Field(
+        0,
+        ge=0,
+        le=86_400,
+        description="For a sensor that reports slowly or only on change: how long its last value is held.",
+    )
+    stuck_after_s: float | None = Field(
+        None,
+        ge=0,
+        description="A value that has not changed for this long is rejected as stuck. The default depends "
+        "on the channel, and 0 turns the check off.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -118,10 +152,20 @@ def _preset(name: object) -> dict[str, Any]:
 class InhibitSettings(Strict):
     """A fire, smoke-mode or operator contact. Anything but a `clear` value inhibits."""
 
-    topic: TopicFilter
-    path: JsonPath | None = None
-    clear: tuple[str, ...] = ("0", "false", "off", "clear", "normal")
-    max_age_s: Annotated[float, Field(gt=0)] | None = None
+    topic: TopicFilter = Field(description="The contact's MQTT topic, with no wildcard.")
+    path: JsonPath | None = Field(
+        None, description="The JMESPath of the value in a JSON payload. The default is the whole payload."
+    )
+    clear: tuple[str, ...] = Field(
+        ("0", "false", "off", "clear", "normal"),
+        description="The values that mean that there is no alarm. They are compared as text, in any letter "
+        "case.",
+    )
+    max_age_s: float | None = Field(
+        None,
+        gt=0,
+        description="For a contact that repeats its state: a silence of this length inhibits the zone.",
+    )
 
     @model_validator(mode="after")
     def _one_contact(self) -> Self:
