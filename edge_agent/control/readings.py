@@ -24,15 +24,16 @@ def gather(
     step_s = next(iter(readings.values())).step_s
     empty = Window(end - steps * step_s, step_s, steps, {})
     places = {
-        name: readings[name].slid_to(end, steps) if name in readings else empty for name in system.places
+        name: readings[name].on_grid(end, steps) if name in readings else empty for name in system.places
     }
-    own_weather = [readings[WEATHER].slid_to(end, steps)] if WEATHER in readings else []
+    own_weather = [readings[WEATHER].on_grid(end, steps)] if WEATHER in readings else []
     outdoors: dict[str, Floats] = {}
     for channel in (*OUTDOOR, "irradiance"):
         for window in (*own_weather, *places.values()):
             if channel in window.series:
-                known = outdoors.get(channel, window[channel])
-                outdoors[channel] = np.where(np.isnan(known), window[channel], known)
+                known = outdoors.setdefault(channel, window[channel])
+                if known is not window[channel]:
+                    outdoors[channel] = np.where(np.isnan(known), window[channel], known)
     for name, zone in system.zones.items():
         own, handler = places[name], places[system.links[name].air_handler]
         shared = {"ventilation": handler["ventilation"]} if "ventilation" in handler.series else {}

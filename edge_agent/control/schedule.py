@@ -7,12 +7,13 @@ configured hours. An event's band is kept inside the zone's hard limits.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
 from edge_agent.control.events import Event
-from edge_agent.control.settings import Bands, ControlSettings
+from edge_agent.control.settings import Bands, ControlSettings, Hours
 from edge_agent.core.arrays import Flags, Floats, Interval, Ints
 from edge_agent.core.calendar import DAY_S, EPOCH, Calendar
 
@@ -50,8 +51,11 @@ class Timetable:
 
     def schedule(self, times: Ints, length_s: int) -> Schedule:
         """A step counts as open if the zone is open for any part of it. So it is with an event's band."""
-        days, index = np.unique(self.calendar.local(times) // DAY_S, return_inverse=True)
-        seasons = np.array([_season(self.settings.bands, day) for day in days.tolist()])[index]
+        days = self.calendar.local(times) // DAY_S
+        first, last = int(days.min()), int(days.max())
+        seasons = np.array([_season(self.settings.bands, day) for day in range(first, last + 1)])[
+            days - first
+        ]
         opened, configured = self.is_open(times, length_s), seasons[:, 2:4]
         open_band, closed_band = seasons[:, 0:2], configured.copy()
         for event in self.events:
@@ -68,6 +72,8 @@ class Timetable:
 
     def is_open(self, times: Ints, length_s: int) -> Flags:
         """Whether the zone is open at any moment within `length_s` of each time."""
+        if not self.events and not self.occupied and times.size and length_s > 0:
+            return self._within_hours(times, times + length_s)
         opened = np.zeros(times.shape, bool)
         for start, end, hours in _stretches(self.events):
             first, last = np.maximum(times, start), np.minimum(times + length_s, end)
@@ -86,16 +92,11 @@ class Timetable:
         return kept
 
     def _within_hours(self, starts: Ints, ends: Ints) -> Flags:
-        calendar = self.calendar
-        first = calendar.local(starts)
-        last = first + ends - starts
-        days = np.arange(first.min() // DAY_S - 1, last.max() // DAY_S + 1)
-        opened = np.zeros(starts.shape, bool)
-        kinds = zip(days.tolist(), calendar.weekday(days).tolist(), calendar.is_holiday(days), strict=True)
-        for day, weekday, holiday in kinds:
-            for start, end in self.settings.hours.spans(weekday, holiday):
-                opened |= (last > day * DAY_S + start * 60) & (first < day * DAY_S + end * 60)
-        return opened
+        first = self.calendar.local(starts)
+        last = first + (ends - starts)
+        days = int(first.min()) // DAY_S - 1, int(last.max()) // DAY_S
+        openings, open_until = _opening_hours(self.settings.hours, self.calendar, *days)
+        return np.asarray(open_until[openings.searchsorted(last) - 1] > first)
 
     def _within_limits(self, wanted: Interval, closed_band: Floats) -> Floats:
         """For each step, the nearest band that the config would accept as the open band."""
@@ -107,6 +108,20 @@ class Timetable:
         top = np.minimum(cooling[1], highest)
         low = np.clip(wanted[0], np.maximum(heating[0], lowest), np.minimum(heating[1], top - limits.gap_k))
         return np.column_stack([low, np.clip(wanted[1], np.maximum(cooling[0], low + limits.gap_k), top)])
+
+
+@lru_cache(maxsize=256)
+def _opening_hours(hours: Hours, calendar: Calendar, first_day: int, last_day: int) -> tuple[Ints, Ints]:
+    """These days' openings in order, and the latest closing of the spans so far, in wall-clock seconds."""
+    days = np.arange(first_day, last_day + 1)
+    kinds = zip(days.tolist(), calendar.weekday(days).tolist(), calendar.is_holiday(days), strict=True)
+    spans = [
+        (day * DAY_S + start * 60, day * DAY_S + end * 60)
+        for day, weekday, holiday in kinds
+        for start, end in hours.spans(weekday, holiday)
+    ]
+    openings, closings = np.array([(-FOR_EVER, -FOR_EVER), *sorted(spans)]).T.copy()
+    return openings, np.maximum.accumulate(closings)
 
 
 def _stretches(events: Sequence[Event]) -> Iterator[tuple[int, int, str | None]]:

@@ -69,6 +69,13 @@ def _offset(timezone: str, seconds: int) -> int:
     )
 
 
+@lru_cache(maxsize=64)
+def _daily_offsets(timezone: str, first: int, last: int) -> Ints:
+    """The UTC offset at the start of each day from `first` to `last`. Only one, if they are all the same."""
+    offsets = [_offset(timezone, day * DAY_S) for day in range(first, last + 1)]
+    return np.array(offsets[:1] if len(set(offsets)) == 1 else offsets)
+
+
 @dataclass(frozen=True)
 class Calendar:
     timezone: str = "UTC"
@@ -78,9 +85,11 @@ class Calendar:
         """Wall-clock seconds since 1970: `// DAY_S` is the local day, `% DAY_S` the time of day."""
         if not times.size:
             return times
+        first = int(times.min()) // DAY_S
+        daily = _daily_offsets(self.timezone, first, int(times.max()) // DAY_S + 1)
+        if daily.size == 1:
+            return np.asarray(times + daily, dtype=np.int64)
         days = times // DAY_S
-        first = int(days.min())
-        daily = np.array([_offset(self.timezone, day * DAY_S) for day in range(first, int(days.max()) + 2)])
         offsets = daily[days - first]
         changing = offsets != daily[days - first + 1]
         quarters = times[changing] // QUARTER_HOUR_S * QUARTER_HOUR_S

@@ -21,23 +21,26 @@ def smooth(values: Floats, memory_steps: Quantity, reach_steps: int | None = Non
     `memory_steps` may be an array that broadcasts against the values, and then `reach_steps` is needed.
     """
     kept, shift = memory_steps / (1 + memory_steps), 1
-    if np.ndim(kept):
-        values = values + 0 * kept
+    if isinstance(kept, np.ndarray):
+        values, kept = values + 0 * kept, kept[..., None]
     known = np.isfinite(values)
-    sums = np.empty((2, *values.shape))
-    sums[0], sums[1] = np.where(known, values, 0.0), known
+    sums = np.empty((*values.shape, 2))  # of the values and of their weights; side by side is twice as fast
+    sums[..., 0], sums[..., 1] = np.where(known, values, 0.0), known
     reach_steps = min(reach_steps or reach(memory_steps), values.shape[-1])
     while shift < reach_steps:  # each pass doubles the reach
-        sums[..., shift:] += kept * sums[..., :-shift]
+        sums[..., shift:, :] += kept * sums[..., :-shift, :]
         shift, kept = 2 * shift, kept * kept
-    return np.asarray(sums[0] / np.where(sums[1] > 0, sums[1], np.nan))
+    return np.asarray(sums[..., 0] / np.where(sums[..., 1] > 0, sums[..., 1], np.nan))
 
 
 def hold(values: Floats, steps: int) -> Floats:
     """Fill each gap with the value before it, for at most `steps` steps."""
-    known = np.isfinite(values)
-    if known.all() or not known.any():
+    gaps = (~np.isfinite(values)).nonzero()[0]
+    if gaps.size in (0, values.size):
         return values
-    index = np.arange(values.size)
-    last = np.maximum.accumulate(np.where(known, index, 0))
-    return np.where(index - last <= steps, values[last], np.nan)
+    starts_gap = np.ones(gaps.size, bool)
+    starts_gap[1:] = gaps[1:] > gaps[:-1] + 1
+    last = np.maximum(np.maximum.accumulate(gaps * starts_gap) - 1, 0)
+    held = values.copy()
+    held[gaps] = np.where(gaps - last <= steps, values[last], np.nan)
+    return held

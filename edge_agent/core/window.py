@@ -47,12 +47,18 @@ class Window:
     def with_series(self, extra: Mapping[str, Floats]) -> "Window":
         return replace(self, series={**self.series, **extra})
 
+    def on_grid(self, end: int, steps: int) -> "Window":
+        """As `slid_to`, but with views of this window if it has all those steps."""
+        kept = self.between(end - steps * self.step_s, end)
+        return kept if (kept.end, kept.steps) == (end, steps) else self.slid_to(end, steps)
+
     def slid_to(self, end: int, steps: int) -> "Window":
         """A copy of exactly `steps` steps up to `end`, NaN where this window has nothing."""
         start = end - steps * self.step_s
         kept = self.between(start, end)
         offset = (kept.start - start) // self.step_s
-        series = {name: np.full(steps, np.nan) for name in self.series}
-        for name, values in kept.series.items():
-            series[name][offset : offset + kept.steps] = values
+        before, after = np.full(steps, np.nan), np.empty(0)
+        if kept.steps:
+            before, after = before[:offset], before[offset + kept.steps :]
+        series = {name: np.concatenate([before, values, after]) for name, values in kept.series.items()}
         return Window(start, self.step_s, steps, series)
