@@ -1,6 +1,7 @@
 """The product as one pure function of a system. The daemon, the demo and the benchmarks all call it.
 
-readings → estimation → forecasting → planning → supervision → forecasts, given the plan
+readings → repair of faulty ones → estimation → forecasting → planning → supervision
+         → forecasts, given the plan
 """
 
 from collections.abc import Mapping
@@ -29,6 +30,7 @@ from edge_agent.forecasting.forecast import Forecast
 from edge_agent.forecasting.models.bundle import Bundle
 from edge_agent.given_plan import Conditioned, given_plan
 from edge_agent.supervision.decision import Decision, decide
+from edge_agent.supervision.faults.response import FaultWatch, WatchMemory
 from edge_agent.supervision.state import ControlState
 from edge_agent.supervision.zone_watch import ZoneInputs
 
@@ -69,6 +71,7 @@ class State:
     calibrators: Mapping[str, OnlineCalibrator] = field(default_factory=dict)  # absent: the bundle's scores
     estimates: Estimates | None = None  # only saves work, so it need not be stored
     combiner: Combiner | None = None
+    watch: WatchMemory = field(default_factory=WatchMemory)
 
 
 @dataclass(frozen=True)
@@ -89,10 +92,10 @@ def cycle(
 ) -> Outcome:
     """Forecast and plan from the steps that ended by `now`. `readings` are by place, and `inputs` by zone."""
     system, calendar, model, inputs = served.system, served.calendar, served.usable_model, inputs or {}
-    record = gather(
-        system, calendar, readings, int(now // served.step_s) * served.step_s, served.window_steps
-    )
-    estimates = estimate(model, record, state.estimates) if model else None
+    raw = gather(system, calendar, readings, int(now // served.step_s) * served.step_s, served.window_steps)
+    watch = FaultWatch(system, calendar, model, raw, state.control, state.watch, outlook or {})
+    record, same_past = watch.record, watch.memory.repairs == state.watch.repairs
+    estimates = estimate(model, record, state.estimates if same_past else None) if model else None
     forecasts, calibrators = {}, {}
     for name in system.zones:
         expected = inputs[name].expected_passengers if name in inputs else None
@@ -113,7 +116,14 @@ def cycle(
 
     wanted = model and all(zone.optimiser for zone in system.zones.values())
     decision, control = decide(
-        system, calendar, record.places, forecasts, state.control, inputs, optimiser if wanted else None
+        system,
+        calendar,
+        record.places,
+        forecasts,
+        state.control,
+        inputs,
+        optimiser if wanted else None,
+        watch.findings(estimates),
     )
     optimised, published = decision.optimised, Conditioned(forecasts, state.combiner)
     if optimised:
@@ -122,7 +132,7 @@ def cycle(
         with suppress(Unsolved):
             contexts = {name: zone.context for name, zone in decision.zones.items()}
             published = given_plan(ahead(contexts), decision, forecasts, state.combiner)
-    after = State(control, calibrators, estimates, combiner=published.combiner)
+    after = State(control, calibrators, estimates, combiner=published.combiner, watch=watch.memory)
     power = planned_power(optimised.inputs, optimised.solution) if optimised else None
     return Outcome(published.forecasts, decision, after, power)
 

@@ -4,6 +4,7 @@ import sys
 
 from edge_agent.program import new_app, run_app
 from training.demo import commands as demo
+from training.diagnosis import commands as diagnosis
 from training.forecasting import commands as environment
 from training.history import commands as history
 from training.identification import commands as identification
@@ -11,7 +12,7 @@ from training.passengers import commands as passengers
 from training.retraining import commands as upkeep_commands
 
 app = new_app("Train and evaluate a station's models, and forecast its passengers.")
-for commands in (history, environment, identification, upkeep_commands, passengers, demo):
+for commands in (history, environment, identification, diagnosis, upkeep_commands, passengers, demo):
     app.add_typer(commands.app)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from edge_agent.building import equations, plant
 from edge_agent.building.parameters import SLOW_EMITTER_H, BuildingModel, Crowd, Tracer, TracerName, ZoneModel
 from edge_agent.building.record import NO_COOLING_C, NO_HEATING_C, Record
-from edge_agent.building.sensor_offset import AT_SETPOINT_K, sensor_offset
+from edge_agent.building.sensor_offset import AT_SETPOINT_K, shown_drift, tracked_offset
 from edge_agent.building.simulator import Stage, Thermostat, TrajectoryPoint, ZoneLoads, ZoneState, advance
 from edge_agent.core.arrays import Floats, Quantity
 from edge_agent.core.calendar import DAY_S
@@ -64,6 +64,9 @@ def counted_crowd(crowd: Crowd | None, record: Record, zone: str) -> Quantity:
 class Estimates:
     """`series` has, for each zone: `offset`, `heat_load`, `heat_residual`, `co2_load` and each tracer's
     `*_residual`. For the meter it has `other_kw`, and `expected_kw` and `expected_fuel_kw` of the plant.
+
+    The fault checks also read each zone's `shown_drift` and `counted_load`, and each air handler's
+    `expected_supply_air`, `expected_outdoor_air` and `expected_cooled_k`.
     """
 
     version: str  # of the model
@@ -111,7 +114,11 @@ class Estimator:
         self.counted = {
             name: np.nan_to_num(counted_crowd(zone.crowd, record, name)) for name, zone in model.zones.items()
         }
-        self.offsets = {name: self._offset(name) for name in model.zones}
+        self._shown_drifts = {name: self._shown_drift(name) for name in model.zones}
+        self.offsets = {
+            name: tracked_offset(zone, self._shown_drifts[name], record.step_h)
+            for name, zone in model.zones.items()
+        }
         self.temperatures = {
             name: record.held(name, "temperature") - self.offsets[name] for name in model.zones
         }
@@ -144,12 +151,12 @@ class Estimator:
             equations.usual_heat_load(self.model.zones[name], record.utc_hour, is_open, crowd, sun)
         )
 
-    def _offset(self, name: str) -> Floats:
+    def _shown_drift(self, name: str) -> Floats:
         zone, crowd, record = self.model.zones[name], self.counted[name], self.record
         temperature = record.held(name, "temperature") - zone.sensor_offset_k
         mass = self._mass(name, zone.sensor_offset_k)
         balance = equations.heat_balance(zone, self.usual_heat(name, crowd), crowd, self._outdoor_c, mass)
-        return sensor_offset(
+        return shown_drift(
             self.model, name, self._controls, balance, temperature, self._outdoor_c, record.step_h
         )
 
@@ -332,9 +339,10 @@ class Estimator:
             residual = self._smooth(self.heat_residuals[name], HEAT_MEMORY_H)
             found[name] = {
                 "offset": self.offsets[name],
+                "shown_drift": self._shown_drifts[name],
                 "heat_residual": residual,
                 "heat_load": self._usual_heats[name] + np.nan_to_num(residual),
-                **({"co2_load": self.crowds[name]} if zone.crowd else {}),
+                **({"co2_load": self.crowds[name], "counted_load": self.counted[name]} if zone.crowd else {}),
                 **{
                     f"{tracer}_residual": self.tracer_residual(name, tracer)
                     for tracer in zone.tracers
@@ -342,6 +350,13 @@ class Estimator:
                 },
             }
         record, grid = self.record, self.record.grid
+        for name, air in self.expected.air.items():
+            flow = air.flow + np.zeros(grid.steps)
+            found.setdefault(name, {}).update(
+                expected_supply_air=flow,
+                expected_outdoor_air=flow * air.outdoor_share,
+                expected_cooled_k=air.cooled_k + np.zeros(grid.steps),
+            )
         expected_kw = self.expected.electric_kw + np.zeros(grid.steps)
         plant_kw = np.where(
             np.isnan(record.plant_kw), self._smooth(expected_kw, QUICK_MEMORY_H), record.plant_kw

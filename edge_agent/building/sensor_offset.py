@@ -1,9 +1,9 @@
 """How far a zone's air sensor reads from the thermostat that the plant obeys.
 
 The fit gives a first value. A sensor that is later moved or replaced shows its new offset whenever the
-plant must be holding a set-point. That is when the air and the set-point have been steady, and the zone
-either has a clear load or reads beyond the set-point. A slow emitter never holds a set-point closely, so it
-tells nothing.
+plant must be holding a set-point. That is when, for half an hour, the air and the set-point have been steady,
+and the zone either has a clear load or reads beyond the set-point. A slow emitter never holds a set-point
+closely, so it tells nothing.
 """
 
 import numpy as np
@@ -12,17 +12,18 @@ from edge_agent.building import equations, plant
 from edge_agent.building.parameters import SLOW_EMITTER_H, BuildingModel, ZoneModel
 from edge_agent.building.simulator import Controls
 from edge_agent.core.arrays import Floats, Quantity
-from edge_agent.core.smoothing import smooth
+from edge_agent.core.smoothing import highest, smooth
 
 AT_SETPOINT_K = 0.3  # this near its set-point, a thermostat may be at work
 STEADY_K, MAX_OFFSET_K, MAX_OFFSET_AT_SETPOINT_K = 0.15, 6.0, 1.0
 # A load is clear if it would hold the air this far from the mass, and is this share of the gains besides.
 CLEAR_LOAD_K, CLEAR_LOAD_SHARE = 1.0, 0.3
+LASTING_H = 0.5  # air that merely turns round also looks steady, but not for this long
 MEMORY_H = 5.0
 PRIOR_SHARE = 0.03  # the fitted offset counts as this share of the time
 
 
-def sensor_offset(
+def shown_drift(
     model: BuildingModel,
     name: str,
     controls: Controls,
@@ -31,7 +32,10 @@ def sensor_offset(
     outdoor_c: Floats,
     step_h: float,
 ) -> Floats:
-    """`temperature` is the reading less the fitted offset, and `balance` is the zone's with the plant off."""
+    """How far the offset is from the fitted one, in the steps that show it, and NaN in the others.
+
+    `temperature` is the reading less the fitted offset, and `balance` is the zone's with the plant off.
+    """
     zone, thermostat = model.zones[name], controls.zones[name]
 
     def lagged(values: Floats, memory_h: float) -> Floats:
@@ -46,8 +50,14 @@ def sensor_offset(
         modes.append(
             (-1, thermostat.heating_setpoint, equations.heating_setpoint(zone, temperature, -surplus_kw))
         )
-    # Air that sits on one set-point is explained by that one, and says nothing of the other.
-    explained = np.any([np.abs(temperature - setpoint) < AT_SETPOINT_K for _, setpoint, _ in modes], axis=0)
+    # Air that sits on one set-point says nothing of the other, unless the load clearly pushes it off.
+    explained = np.any(
+        [
+            (np.abs(temperature - setpoint) < AT_SETPOINT_K) & (sign * surplus_kw > -2 * clear_kw)
+            for sign, setpoint, _ in modes
+        ],
+        axis=0,
+    )
     errors = np.full(temperature.size, np.nan)
     for sign, setpoint, implied in modes:
         error = implied - setpoint
@@ -55,8 +65,14 @@ def sensor_offset(
         held = np.abs(setpoint - lagged(setpoint + np.zeros(errors.size), 0.4)) < STEADY_K
         likely = np.abs(error) < np.where(explained, MAX_OFFSET_AT_SETPOINT_K, MAX_OFFSET_K)
         errors = np.where(working & steady & held & likely, error, errors)
-    seen = lagged(np.isfinite(errors).astype(float), MEMORY_H)
-    drift = np.nan_to_num(lagged(errors, MEMORY_H)) * seen / (seen + PRIOR_SHARE)
+    interrupted = highest(np.isnan(errors).astype(float), max(round(LASTING_H / step_h), 1))
+    return np.where(interrupted, np.nan, errors)
+
+
+def tracked_offset(zone: ZoneModel, shown: Floats, step_h: float) -> Floats:
+    """The fitted offset, plus the drift that has been shown lately."""
+    seen = smooth(np.isfinite(shown).astype(float), MEMORY_H / step_h)
+    drift = np.nan_to_num(smooth(shown, MEMORY_H / step_h)) * seen / (seen + PRIOR_SHARE)
     return np.asarray(zone.sensor_offset_k + drift**3 / (drift**2 + AT_SETPOINT_K**2))  # small ones are noise
 
 

@@ -56,6 +56,7 @@ def _plan(system: System, name: str, zone: ZoneContext) -> list[Setpoint]:
     demands = {
         "minimum fresh air": settings.limits.min_ventilation * needs_air,
         **_for_co2(zone, ahead["co2"], needs_air),
+        "ventilating for the counted crowd": _for_counts(zone, system.airflow_m3s(name)) * needs_air,
         "flushing dust with cleaner outdoor air": _for_dust(zone, ahead) * hours.is_open,
         FOR_CROWD: _lingering(_for_crowd(zone, system.airflow_m3s(name)), zone.previous, step_s),
     }
@@ -135,6 +136,22 @@ def _for_free_cooling(zone: ZoneContext, ahead: Mapping[str, Floats], top: Float
     return np.asarray((cool & ~smog) * FREE_COOLING_MAX * warmth)
 
 
+def _air_for(people: Floats, limit_ppm: float, airflow_m3s: float) -> Floats:
+    """The ventilation that holds CO2 at its limit."""
+    needed_m3h = people * PERSON_CO2_M3H * 1e6 / (limit_ppm - OUTDOOR_CO2_PPM)
+    return needed_m3h / 3600 / airflow_m3s
+
+
+def _for_counts(zone: ZoneContext, airflow_m3s: float | None) -> Quantity:
+    """In place of a CO2 sensor that reports, but cannot be trusted."""
+    if "co2" in zone.fresh or not airflow_m3s:
+        return 0.0
+    recent = zone.window.tail(max(2 * LEAD_S // zone.window.step_s, 1))
+    entries_an_hour = np.nansum(recent["passengers"]) * 3600 / (recent.steps * recent.step_s)
+    people = np.fmax(entries_an_hour * USUAL_DWELL_H, recent["occupancy"][-1:]) * recent.has("co2")
+    return _air_for(people, zone.settings.limits.co2_ppm, airflow_m3s)
+
+
 def _for_crowd(zone: ZoneContext, airflow_m3s: float | None) -> Floats:
     """By the airflow's nameplate, or else by how the expected entries compare with a busy time's."""
     steps, expected, window = len(zone.forecast.times), zone.expected_passengers, zone.window
@@ -143,9 +160,7 @@ def _for_crowd(zone: ZoneContext, airflow_m3s: float | None) -> Floats:
     padded = np.concatenate([np.nan_to_num(expected), np.zeros(steps)])
     soon, limits = _highest_soon(padded, window.step_s, 2 * LEAD_S)[:steps], zone.settings.limits
     if airflow_m3s:
-        people = soon * USUAL_DWELL_H * 3600 / window.step_s
-        needed_m3h = people * PERSON_CO2_M3H * 1e6 / (limits.co2_ppm - OUTDOOR_CO2_PPM)
-        return needed_m3h / 3600 / airflow_m3s
+        return _air_for(soon * USUAL_DWELL_H * 3600 / window.step_s, limits.co2_ppm, airflow_m3s)
     busy = (
         np.nanquantile(window["passengers"], 0.95) if window.has("passengers") else np.quantile(padded, 0.75)
     )

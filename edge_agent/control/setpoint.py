@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from edge_agent.control.schedule import Timetable
 from edge_agent.control.settings import ControlSettings
-from edge_agent.core.arrays import Floats
+from edge_agent.core.arrays import Floats, Interval
 from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import Forecast
 
@@ -33,6 +33,7 @@ class ZoneContext:
     previous: Setpoint | None  # where the set-points move from
     spent_changes: float
     follows_plan: bool  # False where the plant keeps its own control while other zones are commanded
+    held: Interval | None = None  # the set-points that an operator keeps, whatever is commanded
 
     @property
     def settings(self) -> ControlSettings:

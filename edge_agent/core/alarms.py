@@ -19,9 +19,23 @@ class AlarmKind(StrEnum):
     PM25_HIGH = "pm25-high"
     PM10_HIGH = "pm10-high"
     STALE_SENSORS = "stale-sensors"
-    CO2_SENSOR_DEAD = "co2-sensor-dead"
     READBACK_MISMATCH = "readback-mismatch"
     FALLBACK = "fallback"
+
+    # Found by the fault checks
+    CO2_SENSOR_DEAD = "co2-sensor-dead"
+    CO2_SENSOR_DRIFT = "co2-sensor-drift"
+    TEMPERATURE_SENSOR_DRIFT = "temperature-sensor-drift"
+    OUTDOOR_SENSOR_IN_SUN = "outdoor-sensor-in-sun"
+    OVERRIDE = "override"
+    FAN_FAILED = "fan-failed"
+    DAMPER_STUCK = "damper-stuck"
+    COOLING_WEAK = "cooling-weak"
+    HEATING_WEAK = "heating-weak"
+    HEATING_AGAINST_COOLING = "heating-against-cooling"
+    RUNNING_WHILE_CLOSED = "running-while-closed"
+    MODEL_MISMATCH = "model-mismatch"
+    WORSE_THAN_PREDICTED = "worse-than-predicted"
 
     # Raised by the daemon, at a place
     SILENT_SOURCES = "silent-sources"

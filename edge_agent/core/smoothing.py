@@ -44,3 +44,23 @@ def hold(values: Floats, steps: int) -> Floats:
     held = values.copy()
     held[gaps] = np.where(gaps - last <= steps, values[last], np.nan)
     return held
+
+
+def highest(values: Floats, steps: int) -> Floats:
+    """The highest of the last `steps` values. NaN where all of them are missing."""
+    found, covered = values.copy(), 1
+    while covered < min(steps, values.size):  # each pass doubles the reach, up to `steps`
+        shift = min(covered, steps - covered)
+        found[shift:] = np.fmax(found[shift:], found[:-shift])
+        covered += shift
+    return found
+
+
+def trailing_mean(values: Floats, steps: int) -> Floats:
+    """The mean of the last `steps` values. NaN where over half of them are missing."""
+    known = np.isfinite(values)
+    sums = np.array([np.where(known, values, 0.0), known]).cumsum(axis=1)
+    sums[:, steps:] = sums[:, steps:] - sums[:, :-steps]
+    return np.asarray(
+        np.divide(sums[0], sums[1], out=np.full(values.size, np.nan), where=2 * sums[1] >= steps)
+    )

@@ -15,7 +15,7 @@ from edge_agent.building.estimator import LATE_S
 from edge_agent.config import Config
 from edge_agent.control.schedule import Timetable
 from edge_agent.control.system import System
-from edge_agent.core.alarms import AlarmKind
+from edge_agent.core.alarms import Alarm, AlarmKind
 from edge_agent.core.channels import WEATHER
 from edge_agent.core.window import Window
 from edge_agent.cycle import Outcome, ServedSystem, cycle
@@ -111,13 +111,19 @@ class SystemRunner:
             made.of(
                 place,
                 self._histories.get(place),
-                self._alarms.at(place),
+                self._alarms_at(place),
                 self._interlocks.inhibit(place) is not None,
             )
             for place in self.places
         ]
         self._save(outcome, reports, unknown_age_s=served.window_steps * served.step_s)
         return reports
+
+    def _alarms_at(self, place: str) -> list[Alarm]:
+        """A heat source has no status of its own, so the meter's shows its faults, and the weather's."""
+        others = [name for name in (*self._system.heat_sources, WEATHER) if name not in self.places]
+        places = [place, *others] if place == self._system.name else [place]
+        return [alarm for each in places for alarm in self._alarms.at(each)]
 
     def _readings(self, end: int, steps: int) -> dict[str, Window]:
         readings = {name: history.until(end, steps) for name, history in self._histories.items()}

@@ -1,7 +1,8 @@
 """One cycle's control of a system: plan, then let supervision have the last word.
 
 1. Each zone is watched: stale or doubted sensors, people outside the hours, and who runs its plant.
-2. The optimiser plans, or the rule does.
+2. The optimiser plans, around any zone that an operator holds. If it fails, or a fault forbids it,
+   the rule plans.
 3. The hard limits apply, and then the air guard.
 4. Shared plant is commanded only while every zone that it serves is.
 """
@@ -23,6 +24,8 @@ from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.supervision import limits
 from edge_agent.supervision.air_guard import guard_air
+from edge_agent.supervision.faults.alarms import alarm_of
+from edge_agent.supervision.faults.response import Findings
 from edge_agent.supervision.modes import Mode
 from edge_agent.supervision.resets import (
     count_disobeyed,
@@ -78,18 +81,28 @@ def decide(
     state: ControlState,
     inputs: Mapping[str, ZoneInputs],
     optimiser: Optimiser | None = None,
+    findings: Findings | None = None,
 ) -> tuple[Decision, ControlState]:
     """`windows` has every place's readings."""
     given = {name: inputs.get(name, ZoneInputs()) for name in system.zones}
+    findings = findings or Findings()
     watches = {
         name: ZoneWatch(
-            name, settings, calendar, windows[name], state.zones.get(name, ZoneControl()), given[name]
+            name,
+            settings,
+            calendar,
+            windows[name],
+            state.zones.get(name, ZoneControl()),
+            given[name],
+            findings,
         )
         for name, settings in system.zones.items()
     }
     contexts = _contexts(watches, forecasts, given)
     optimised, planner = None, "rule"
-    if optimiser:
+    if optimiser and findings.against_optimiser:
+        planner = f"rule: {findings.against_optimiser}"
+    elif optimiser:
         try:
             in_control = any(watch.before.mode is not Mode.SHADOW for watch in watches.values())
             optimised, planner = optimiser(contexts, state.plant.planner, in_control), "optimiser"
@@ -103,12 +116,14 @@ def decide(
         name: watch.after(plans[name][0], _all_active(system, watches, system.links[name].air_handler))
         for name, watch in watches.items()
     }
-    fallback_steps = (state.plant.fallback_steps + 1) * planner.startswith("rule: ")
+    failed = planner.startswith("rule: ") and not findings.against_optimiser  # a fault has its own alarm
+    fallback_steps = (state.plant.fallback_steps + 1) * failed
     last_resets = in_force(state.plant, grid)
     disobeyed = count_disobeyed(system, last_resets, state.plant.disobeyed_steps, windows)
     of_plant = _fallback_alarms(system, planner, fallback_steps, grid) + read_back_alarms(
         system, disobeyed, grid.end
     )
+    of_plant += _fault_alarms(findings, watches)
     alarms = _alarms(watches, zones, state.plant.alarms, of_plant)
     paused_until = min(state.plant.resets_paused_until, grid.end + RESETS_PAUSE_S)
     if wanted.resets and must_pause(watches, alarms):
@@ -123,6 +138,8 @@ def decide(
         resets_paused_until=paused_until,
         fallback_steps=fallback_steps,
         alarms=alarms,
+        faults=findings.faults,
+        faults_checked_until=findings.checked_until,
     )
     decisions = {
         name: ZoneDecision(
@@ -154,6 +171,7 @@ def _contexts(
             watch.previous,
             watch.before.spent_changes,
             follows_plan=watch.is_active or all_advice,
+            held=watch.held,
         )
         for name, watch in watches.items()
     }
@@ -164,12 +182,19 @@ def _zone_plans(system: System, watches: Mapping[str, ZoneWatch], wanted: Plan) 
     plans = {}
     for name, watch in watches.items():
         proposal, settings = wanted.zones[name], watch.settings
+        hours = watch.timetable.schedule(np.array([step.time for step in proposal]), watch.window.step_s)
+        if watch.held:  # the band's edges go on being sent, so that the end of the override shows
+            proposal = [
+                Setpoint(
+                    step.time, low, high, step.ventilation, f"{step.reason}; an operator holds the set-points"
+                )
+                for step, (low, high) in zip(proposal, hours.band.tolist(), strict=True)
+            ]
         if settings.plant.single_setpoint:
             proposal = [
                 limits.about_one_value(step, watch.measured.get("temperature"), settings.limits.gap_k)
                 for step in proposal
             ]
-        hours = watch.timetable.schedule(np.array([step.time for step in proposal]), watch.window.step_s)
         allowed = limits.allowed(
             settings.limits, hours, watch.trusted, crowd_due="expected crowd" in proposal[0].reason
         )
@@ -228,6 +253,12 @@ def _fallback_alarms(system: System, planner: str, steps: int, grid: Window) -> 
         return []
     seen = f"the rule plans in place of the optimiser: {planner.removeprefix('rule: ')}"
     return [Alarm(AlarmKind.FALLBACK, system.name, Severity.NOTICE, grid.end, seen, "")]
+
+
+def _fault_alarms(findings: Findings, watches: Mapping[str, ZoneWatch]) -> list[Alarm]:
+    """A commanded zone raises its own override, which it notices sooner."""
+    own = {(AlarmKind.OVERRIDE, name) for name, watch in watches.items() if watch.is_active}
+    return [alarm_of(each) for each in findings.faults if each.stands and (each.kind, each.place) not in own]
 
 
 def _alarms(

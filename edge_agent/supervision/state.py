@@ -7,7 +7,9 @@ from pydantic import Field, model_validator
 from edge_agent.control.mpc.planner import PlannerState
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.core.alarms import Alarm
+from edge_agent.core.arrays import Interval
 from edge_agent.core.schema import Strict
+from edge_agent.supervision.faults.latch import Fault
 from edge_agent.supervision.modes import TRANSITIONS, Event, Mode
 
 
@@ -19,16 +21,16 @@ class ZoneControl(Strict):
     disobeyed_steps: int = 0
     spent_changes: float = 0  # of temperature set-points, less those earned back with time
     occupied_until: int = 0  # people are in the zone outside its hours
-    co2_doubted: bool = False
+    held: Interval | None = None  # the set-points that an operator keeps in place of the commanded ones
     sensors: str = ""  # a digest of the sensor entries, and when they took effect
     sensors_since: int = 0
 
     @model_validator(mode="before")
     @classmethod
-    def _without_a_warm_start(cls, given: Any) -> Any:
-        """Release 0.1.0 kept the optimiser's here. It is rebuilt within a cycle."""
+    def _without_old_fields(cls, given: Any) -> Any:
+        """Release 0.1.0 kept the optimiser's warm start and a doubt of CO2 here. Both are soon rebuilt."""
         return (
-            {key: value for key, value in given.items() if key != "memory"}
+            {key: value for key, value in given.items() if key not in ("memory", "co2_doubted")}
             if isinstance(given, dict)
             else given
         )
@@ -48,6 +50,8 @@ class PlantControl(Strict):
     resets_paused_until: int = 0
     fallback_steps: int = 0  # for which the rule has stood in for the optimiser
     alarms: tuple[Alarm, ...] = ()
+    faults: tuple[Fault, ...] = ()  # suspected, standing and lately ended
+    faults_checked_until: int = 0
 
 
 class ControlState(Strict):

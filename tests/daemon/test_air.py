@@ -197,7 +197,8 @@ def test_a_healthy_day_raises_no_alarm_and_a_lasting_fall_back_does(tmp_path):
         run_hall(rig, simulated, 1)
         assert not rig.reports["hall"].status.alarms
     blind = {name: value for name, value in MILD.items() if name != "outdoor_temperature"}
-    commands(rig, noisy(HOUR + 1, **blind | PLANT))
+    for reading in noisy(HOUR + 1, **blind):
+        rig.step(reading | rig.commands[-1]["setpoints"])
     [alarm] = rig.reports["hall"].status.alarms
     assert "the rule plans" in alarm and "outdoor_temperature" in alarm
 

@@ -132,11 +132,7 @@ def backtest(
     from training.history.load_system import Request, load_zone
     from training.tabular.stamps import parse_moment
 
-    _check_output(out, histories)
-    if out.suffix.lower() == ".json":
-        raise UserError(
-            f"{out}: the report is HTML, and its JSON goes beside it; give --out a name such as report.html"
-        )
+    check_report(out, histories)
     history, zone, _ = load_zone(Request(histories, config, timezone, country, columns, source), zone)
     first = parse_moment(start, history.calendar.timezone) if start else None
     with _naming(histories, config), _progress() as show:
@@ -163,6 +159,14 @@ def pretrain(
     with _progress() as show:
         run_pretraining(out, seed, effort, show)
     print(f"Wrote {out}")
+
+
+def check_report(out: Path, histories: list[Path] | None) -> None:
+    _check_output(out, histories)
+    if out.suffix.lower() == ".json":
+        raise UserError(
+            f"{out}: the report is HTML, and its JSON goes beside it; give --out a name such as report.html"
+        )
 
 
 def _check_output(out: Path, histories: list[Path] | None) -> None:

@@ -24,6 +24,7 @@ from edge_agent.core.errors import HistoryError
 from edge_agent.core.times import iso
 from edge_agent.core.window import Window
 from edge_agent.forecasting.models.manifest import BOOSTER, MANIFEST, MAX_SERIES, NETWORK, Manifest, Method
+from training.diagnosis.faults import without_faults
 from training.forecasting.bundle_writer import check_writable, write_bundle
 from training.forecasting.cascade_training import train_cascade
 from training.forecasting.examples import usable_origins
@@ -43,7 +44,7 @@ class FitResult:
     validation: Mapping[str, Validation]
     held_out_from: int
     building_summary: str
-    stuck: list[str]  # a note for each channel
+    stuck: list[str]  # a note for each stuck channel and each fault that was left out
 
     @property
     def version(self) -> str:
@@ -103,12 +104,12 @@ def fit_zone(
     """Train, validate and write a bundle. `effort` scales the length of training."""
     check_writable(out)
     progress, calendar = progress or (lambda stage, done: None), whole.calendar
-    whole, stuck = whole.without_stuck()
+    given, (whole, stuck) = whole, without_faults(whole, building.in_service, keep_lasting=True)
     try:
         names = _learnable(whole.readings[zone], AIR)
     except HistoryError as error:
         raise HistoryError("; ".join([*stuck, str(error)])) from None
-    building, building_summary = _identified(whole, building)
+    building, building_summary = _identified(given, building)
     history = whole.of_forecaster(zone, building.in_service if method == "cascade" else None)
     if method == "cascade":
         calendar = Calendar(calendar.timezone, calendar.country or _country_of(calendar.timezone))
@@ -145,7 +146,7 @@ def _identified(whole: SystemHistory, building: Building) -> tuple[Building, str
             building,
             "There is no building model, so no loads are forecast; run `edge-train identify` first.",
         )
-    found = identify(whole.system, whole.record(), whole.station)
+    found = identify(whole.system, without_faults(whole)[0].record(), whole.station)
     if found.model:
         return Building(found.model, found.model), found.summary
     if building.in_service:

@@ -18,6 +18,7 @@ def identify(
     system: Annotated[
         str | None, typer.Option(metavar="NAME", help="A meter, or a zone with none. The default is all.")
     ] = None,
+    start: Annotated[str | None, typer.Option("--from", metavar="TIME", help="Use later rows only.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Use earlier rows only.")] = None,
     timezone: options.Timezone = None,
     columns: options.Columns = None,
@@ -26,6 +27,7 @@ def identify(
     """Identify a system's building model from its history, and serve it."""
     from edge_agent.config import load_config
     from edge_agent.serving import model_in_service
+    from training.diagnosis.faults import without_faults
     from training.history.load_system import Request, load_system
     from training.identification import identify as identification
     from training.identification.model_writer import write_model
@@ -47,11 +49,15 @@ def identify(
             continue
         if until:
             history = history.until(parse_moment(until, site.station.timezone))
+        if start:
+            history = history.between(parse_moment(start, site.station.timezone), history.span.end)
+        history, left_out = without_faults(history)
         found = identification.identify(each, history.record(), site.station.name)
         if not found.model:
-            failures.append(f"{each.name}: {found.summary}")
+            failures.append(f"{each.name}: {found.summary}" + "".join(f"\n  {note}." for note in left_out))
             continue
-        print(f"{found.summary}\nWrote it to {write_model(site, each, found.model)}")
+        print(found.summary, *(f"  {note}." for note in left_out), sep="\n")
+        print(f"Wrote it to {write_model(site, each, found.model)}")
         if (serving := model_in_service(site, each)) and serving.version != found.model.version:
             print(f"The zone's bundle holds model {serving.version}, which has later data and still serves.")
     if failures:

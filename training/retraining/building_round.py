@@ -12,6 +12,7 @@ from edge_agent.core.calendar import DAY_S
 from edge_agent.core.times import iso
 from edge_agent.serving import model_in_service
 from edge_agent.storage import bundles
+from training.diagnosis.faults import without_faults
 from training.history.readings import Account
 from training.history.stored import NothingStoredError
 from training.history.system import SystemHistory
@@ -38,23 +39,24 @@ def retrain_building(target: SystemTarget, round: Round, run: Runner) -> tuple[S
     if why := paused(record, round):
         return Status.WAITING, why
     try:
-        history, stuck = stored_history(site, system, round, Account()).without_stuck()
+        history = stored_history(site, system, round, Account())
     except NothingStoredError as error:
         return Status.WAITING, str(error)
     span, rival = history.span, model_in_service(site, system)
     if rival and rival.trained_until > max(round.now, span.end) + DAY_S:
         rival = None  # no trial could come after that date, and what it was really trained on is unknown
+    history, left_out = without_faults(history, rival)
     start = _trial_start(history, rival) if rival else span.end
     if start is None:
         assert rival
         needed = f"{TRIAL_DAYS + MIN_NEW_DAYS:g} days of complete readings after {iso(rival.trained_until)}"
-        return Status.WAITING, "; ".join([f"a trial against {rival.version} needs {needed}", *stuck])
+        return Status.WAITING, "; ".join([f"a trial against {rival.version} needs {needed}", *left_out])
     found, verdict = run(_try_candidate, Job(history, rival, start))
     if not found.model:
         cause = found.summary.partition(": ")[2].removesuffix(".")
-        return Status.KEPT if rival else Status.WAITING, "; ".join([cause, *stuck])
+        return Status.KEPT if rival else Status.WAITING, "; ".join([cause, *left_out])
     against = f"against {rival.version}, from {iso(start)}" if rival else "is the first"
-    outcome = "; ".join([f"{found.model.version} {against}: {verdict.why}", *stuck])
+    outcome = "; ".join([f"{found.model.version} {against}: {verdict.why}", *left_out])
     if not verdict.wins:
         return Status.KEPT, outcome
     write_model(site, system, found.model, seen=record)

@@ -17,6 +17,7 @@ from edge_agent.core.errors import BundleError, HistoryError
 from edge_agent.core.times import iso
 from edge_agent.serving import ZoneBundle, load_zone_bundle, model_in_service
 from edge_agent.storage import bundles
+from training.diagnosis.faults import without_faults
 from training.history.load_system import load_stored
 from training.history.options import Source
 from training.history.readings import Account
@@ -96,16 +97,15 @@ def retrain(target: Target, round: Round, run: Runner) -> tuple[Status, str]:
     if why := paused(record, round):
         return Status.WAITING, why
     try:
-        history, stuck = stored_history(
-            site, site.system_of(target.zone), round, account, target.zone
-        ).without_stuck()
+        history = stored_history(site, site.system_of(target.zone), round, account, target.zone)
     except NothingStoredError as error:
         return Status.WAITING, str(error)
-    if stuck and not history.readings[target.zone].has("temperature"):
+    history, left_out = without_faults(history, model_in_service(site, history.system), keep_lasting=True)
+    if left_out and not history.readings[target.zone].has("temperature"):
         status, outcome = Status.KEPT, "there is no temperature to train on"
     else:
         status, outcome = _try_candidate(target, target.bundle, record, history, round, run)
-    return status, "; ".join([outcome, *stuck, *dict.fromkeys(account.warnings)])
+    return status, "; ".join([outcome, *left_out, *dict.fromkeys(account.warnings)])
 
 
 def _try_candidate(

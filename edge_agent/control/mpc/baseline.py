@@ -124,7 +124,7 @@ def _rule_controls(
         running = zone.timetable.is_open(now, step_s + rule.START_S)[0]
         low, high = (hours.open_band if running else hours.closed_band)[0].tolist()
         slow = model.zones[name].heating_lag_h >= SLOW_EMITTER_H
-        thermostats[name] = Thermostat(hours.open_band[0, 0] if slow else low, high)
+        thermostats[name] = Thermostat(*zone.held or (hours.open_band[0, 0] if slow else low, high))
         handler, co2 = model.zones[name].air_handler, twins[name].levels.get("co2")
         demand = limits.ventilation_without_co2
         if co2 is not None:

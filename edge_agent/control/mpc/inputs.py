@@ -22,6 +22,7 @@ from edge_agent.core.channels import WEATHER
 from edge_agent.core.outlook import Outlook
 
 ABOVE_COIL_K = 3.0
+MIN_HELD_GAP_K = 0.1
 DUST_WATCHED = 0.7  # dust that has stayed below this share of its limit for a day is left out, for speed
 
 
@@ -54,6 +55,8 @@ class MpcInputs:
             limits, band = zone.settings.limits, self.horizon.schedules[name].band.copy()
             band[:, 0] = np.maximum(band[:, 0], (limits.heating_range or (-np.inf,))[0])
             band[:, 1] = np.minimum(band[:, 1], (limits.cooling_range or (0, np.inf))[1])
+            if zone.held:
+                band[:] = zone.held[0], max(zone.held[1], zone.held[0] + MIN_HELD_GAP_K)
             bands[name] = band
         return bands
 
@@ -68,6 +71,8 @@ class MpcInputs:
             self.horizon.schedules[name],
             self.bands[name].T,
         )
+        if self.zones[name].held:
+            return high, low
         open_low, open_high = hours.open_band.T
         depth = limits.storing_k if self.zones[name].follows_plan else 0.0
         coldest = np.where(hours.is_open | (depth == 0), open_high - depth, -np.inf)
