@@ -246,6 +246,8 @@ def main():
     parser.add_argument("--no-optimiser", action="store_true", help="leave the planning to the rule")
     parser.add_argument("--retrain-days", type=float, default=7, help="between building models; 0 is never")
     parser.add_argument("--keep", type=Path, help="a new folder for the config, the store and the models")
+    parser.add_argument("--trial", action="store_true", help="alternate with the station's own control")
+    parser.add_argument("--seed", type=int, default=0, help="of the trial's schedule")
     arguments = parser.parse_args()
     logging.basicConfig(format="%(levelname)s %(message)s")
     site = json.loads((arguments.site / "site.json").read_text())
@@ -259,7 +261,8 @@ def main():
         path, start = Path(folder, "station.toml"), unix(first["time"])
         path.parent.mkdir(parents=True, exist_ok=not arguments.keep)
         commission(path, site, arguments.site, start, arguments)
-        config = configured(path, config_of(site, "active", optimiser=not arguments.no_optimiser))
+        tables = config_of(site, "trial" if arguments.trial else "active", not arguments.no_optimiser)
+        config = configured(path, tables | {"trial": {"seed": arguments.seed}})
         with closing(Rig(config, start + MAX_DELAY_S)) as rig:
             serve(rig, chain([first], map(json.loads, sys.stdin)), arguments.retrain_days * DAY_S)
 

@@ -112,6 +112,18 @@ def explain(
 
 
 @app.command()
+def trial(
+    config: ConfigFile,
+    weeks: Annotated[int, typer.Option(min=1, max=104, help="How far ahead to list.")] = 4,
+) -> None:
+    """List when a trial gives the plant to the agent, and when to local control."""
+    from edge_agent.config import load_config
+    from edge_agent.diagnostics.trial import schedule
+
+    print(*schedule(load_config(config), int(time.time()), weeks), sep="\n")
+
+
+@app.command()
 def rollback(
     config: ConfigFile,
     zone: Annotated[str | None, typer.Option(help="Needed if several zones have a bundle.")] = None,

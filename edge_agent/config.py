@@ -19,6 +19,7 @@ from edge_agent.control.outlook_settings import WeatherSettings
 from edge_agent.control.settings import ControlSettings
 from edge_agent.control.system import AirHandler, Chiller, HeatSource, Meter, System, systems
 from edge_agent.control.tariff_settings import Tariff
+from edge_agent.control.trial import TrialSettings
 from edge_agent.core.channels import WEATHER
 from edge_agent.core.errors import ConfigError
 from edge_agent.core.schema import LocalPath, Strict, explain, written_as
@@ -277,6 +278,10 @@ class Config(Strict):
     )
     weather: WeatherConfig = Field(
         default_factory=WeatherConfig, description="The outdoor sensors and the weather forecast."
+    )
+    trial: TrialSettings = Field(
+        default_factory=TrialSettings,
+        description="The schedule of the zones in `trial` mode. A change draws a new one.",
     )
     bridge: BridgeSettings = Field(
         default_factory=BridgeSettings, description="The bridge's own account on the broker."

@@ -4,7 +4,7 @@ readings → repair of faulty ones → estimation → forecasting → planning �
          → forecasts, given the plan
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -89,8 +89,12 @@ def cycle(
     now: float,
     inputs: Mapping[str, ZoneInputs] | None = None,
     outlook: Outlook | None = None,
+    local_spans: Sequence[tuple[int, int]] = (),
 ) -> Outcome:
-    """Forecast and plan from the steps that ended by `now`. `readings` are by place, and `inputs` by zone."""
+    """Forecast and plan from the steps that ended by `now`. `readings` are by place, and `inputs` by zone.
+
+    In `local_spans`, a trial leaves the plant to its own control. Nothing is optimised then.
+    """
     system, calendar, model, inputs = served.system, served.calendar, served.usable_model, inputs or {}
     raw = gather(system, calendar, readings, int(now // served.step_s) * served.step_s, served.window_steps)
     watch = FaultWatch(system, calendar, model, raw, state.control, state.watch, outlook or {})
@@ -112,9 +116,10 @@ def cycle(
         return mpc_inputs(system, calendar, model, zones, record, estimates, outlook or {})
 
     def optimiser(zones: Mapping[str, ZoneContext], memory: PlannerState, in_control: bool) -> Optimised:
-        return optimise(ahead(zones), memory, in_control)
+        return optimise(ahead(zones), memory, in_control, local_spans)
 
-    wanted = model and all(zone.optimiser for zone in system.zones.values())
+    is_local = any(start <= now < end for start, end in local_spans)
+    wanted = model and not is_local and all(zone.optimiser for zone in system.zones.values())
     decision, control = decide(
         system,
         calendar,

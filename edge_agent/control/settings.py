@@ -188,8 +188,10 @@ class Plant(Strict):
 
 
 class ControlSettings(Strict):
-    mode: Literal["shadow", "active"] = Field(
-        "shadow", description="`shadow` plans and records but sends no commands. `active` also sends them."
+    mode: Literal["shadow", "trial", "active"] = Field(
+        "shadow",
+        description="`shadow` plans and records but sends no commands. `active` also sends them. "
+        "`trial` alternates between `active` and the plant's own control, to measure the saving.",
     )
     optimiser: bool = Field(True, description="`false` makes the rule plan the zone's whole system.")
     probes: bool = Field(

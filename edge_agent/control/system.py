@@ -154,6 +154,10 @@ class System:
         return len(self.places) == 1
 
     @property
+    def is_on_trial(self) -> bool:
+        return any(zone.mode == "trial" for zone in self.zones.values())
+
+    @property
     def commanded_plant(self) -> list[str]:
         """The shared air handlers and chillers that take commands of their own."""
         chillers = [name for name, chiller in self.chillers.items() if chiller.water_range]
@@ -164,9 +168,9 @@ class System:
         return [name for name, links in self.links.items() if place in (links.air_handler, links.chiller)]
 
     def takes_commands(self, place: str) -> bool:
-        """A zone does in active mode, and shared plant does if all its zones do."""
+        """A zone does unless it is in shadow mode, and shared plant does if all its zones do."""
         if place in self.zones:
-            return self.zones[place].mode == "active"
+            return self.zones[place].mode != "shadow"
         return place in self.commanded_plant and all(map(self.takes_commands, self.served_by(place)))
 
     def reset_channel(self, place: str) -> str:
@@ -250,6 +254,12 @@ def _system(
     if any(source.burns_fuel for source in own_sources.values()) and meter.tariff.fuel_per_kwh is None:
         table = f"meters.{name}" if name in meters else f"zones.{name}"
         raise ValueError(f"{table}.tariff needs fuel_per_kwh, because heat is bought as fuel")
+    by_mode = {zone.mode: zone_name for zone_name, zone in zones.items()}
+    if "trial" in by_mode and "active" in by_mode:
+        raise ValueError(
+            f"zones.{by_mode['active']} is active and zones.{by_mode['trial']} is on trial, but they share "
+            "a meter, and a system alternates as a whole; give them the same mode"
+        )
     return System(name, meter, zones, links, own_handlers, own_chillers, own_sources)
 
 

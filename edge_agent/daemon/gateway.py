@@ -32,6 +32,7 @@ from edge_agent.daemon.places import Place, Runner, places_of
 from edge_agent.daemon.publisher import Publisher
 from edge_agent.daemon.recorder import Recorder
 from edge_agent.daemon.system import SystemRunner
+from edge_agent.daemon.trial import TrialKeeper
 from edge_agent.daemon.weather import WeatherRunner
 from edge_agent.links.config_watch import check_reloadable
 from edge_agent.links.mqtt import Uplink
@@ -43,6 +44,7 @@ from edge_agent.storage.database import Database
 from edge_agent.storage.outbox import Outbox
 from edge_agent.storage.outlooks import OutlookStore
 from edge_agent.storage.store import Store
+from edge_agent.storage.trials import Trials
 
 if TYPE_CHECKING:
     from edge_agent.daemon.drain import Drain
@@ -179,6 +181,7 @@ class Gateway:
                 self._places, step_s, histories[WEATHER], self.outlooks, readings, self.guard, recorder
             )
             runners.append(weather)
+        trial = TrialKeeper(config, Trials(self.store.database), self.guard, self._lasting.clock_watch)
         for system in config.systems.values():
             sensed = {name: histories[name] for name in system.places if name in config.sensors}
             runners.append(
@@ -189,6 +192,7 @@ class Gateway:
                     weather,
                     self.outlooks,
                     self.events,
+                    trial if system.is_on_trial else None,
                     interlocks,
                     self.alarms,
                     recorder,

@@ -36,7 +36,7 @@ def places_of(config: Config) -> list[Place]:
             config.sensors[name],
             config.inhibits[name],
             zone.max_silence_s,
-            zone.mode == "active",
+            zone.mode != "shadow",
             is_zone=True,
             zones=[name],
         )

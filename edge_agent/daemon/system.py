@@ -15,6 +15,7 @@ from edge_agent.building.estimator import LATE_S
 from edge_agent.config import Config
 from edge_agent.control.schedule import Timetable
 from edge_agent.control.system import System
+from edge_agent.control.trial import Conduct
 from edge_agent.core.alarms import Alarm, AlarmKind
 from edge_agent.core.channels import WEATHER
 from edge_agent.core.window import Window
@@ -30,6 +31,7 @@ from edge_agent.daemon.outlooks import Outlooks
 from edge_agent.daemon.places import Report
 from edge_agent.daemon.recorder import Recorder
 from edge_agent.daemon.reports import Reports
+from edge_agent.daemon.trial import TrialKeeper
 from edge_agent.daemon.weather import WeatherRunner
 from edge_agent.messages import PlaceStatus
 from edge_agent.supervision.zone_watch import ZoneInputs
@@ -48,13 +50,14 @@ class SystemRunner:
         weather: WeatherRunner | None,
         outlooks: Outlooks,
         events: Events,
+        trial: TrialKeeper | None,
         interlocks: Interlocks,
         alarms: AlarmBoard,
         recorder: Recorder,
     ) -> None:
         self._system, self._histories, self._weather, self._outlooks = system, histories, weather, outlooks
         self._interlocks, self._alarms, self._recorder = interlocks, alarms, recorder
-        self._events = events
+        self._events, self._trial = events, trial
         self.places: Sequence[str] = system.places
         self._artefacts = Artefacts(config, system, alarms)
         self._let_go: queue.SimpleQueue[tuple[str, bool]] = queue.SimpleQueue()
@@ -98,10 +101,12 @@ class SystemRunner:
     def _run(self, issued_at: int) -> list[Report]:
         began = time.perf_counter()
         self._artefacts.refresh()
+        if self._trial:
+            self._trial.refresh(issued_at)
         readings = self._readings(issued_at, self._artefacts.served.window_steps)
         self._settle_control()
         # Advice needs no fresher reading than the sensor's `max_age_s` allows; commands do.
-        active = [name for name, zone in self._system.zones.items() if zone.mode == "active"]
+        active = [name for name, zone in self._system.zones.items() if zone.mode != "shadow"]
         stale = {name: cause for name in active if (cause := self._histories[name].stale_cause())}
         served, outcome = self._outcome(readings, issued_at, stale)
         self._state = outcome.state
@@ -154,7 +159,15 @@ class SystemRunner:
     ) -> tuple[ServedSystem, Outcome]:
         system, files = self._system, self._artefacts
         inputs = {name: self._inputs(name, now, stale.get(name)) for name in system.zones}
-        given = (self._state, readings, now, inputs, self._outlooks.for_tariff(system.meter.tariff, now))
+        outlook = self._outlooks.for_tariff(system.meter.tariff, now)
+        given = (
+            self._state,
+            readings,
+            now,
+            inputs,
+            outlook,
+            self._trial.local_spans(now) if self._trial else (),
+        )
         try:
             outcome = cycle(files.served, *given)
         except Exception as error:
@@ -175,7 +188,21 @@ class SystemRunner:
         if events and expected is not None:
             timetable = Timetable(self._system.zones[zone], served.calendar, events=events)
             expected = timetable.outside_closures(expected, now, served.step_s)
-        return ZoneInputs(self._interlocks.hold(zone) or stale, expected, events=events)
+        on_trial = self._trial if self._system.takes_commands(zone) else None
+        hold = self._interlocks.hold(zone) or stale or (on_trial.release(now) if on_trial else None)
+        return ZoneInputs(hold, expected, events=events)
+
+    def _conduct(self, outcome: Outcome) -> Conduct:
+        """Of a trial's step. It is judged alike on both sides, but only commands can be disobeyed."""
+        now, kinds = self.issued_at, {alarm.kind for alarm in outcome.decision.alarms}
+        zones = list(filter(self._system.takes_commands, self._system.zones))
+        if any(event.overlaps(now, now + 1) for name in zones for event in self._events.of_zone(name, now)):
+            return Conduct.EVENT
+        if AlarmKind.STALE_SENSORS in kinds or any(
+            self._interlocks.hold(name) or self._histories[name].stale_cause() for name in zones
+        ):
+            return Conduct.HELD
+        return Conduct.OVERRIDDEN if AlarmKind.READBACK_MISMATCH in kinds else Conduct.FOLLOWED
 
     def _raise_alarms(self, outcome: Outcome, stale: Mapping[str, str]) -> None:
         alarms = self._alarms
@@ -197,6 +224,8 @@ class SystemRunner:
         rows = saved_state.as_rows(self._system, outcome.state, self.issued_at)
         records = decision_records(decision, {each.place: each.status for each in reports}, self.issued_at)
         with recorder.transaction():
+            if self._trial:
+                self._trial.tally(self._system.name, self.issued_at, self._conduct(outcome))
             for name, record in records.items():
                 recorder.save_decision(name, record)
             for name, row in rows.items():

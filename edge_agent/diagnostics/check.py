@@ -72,7 +72,7 @@ def _of_system(config: Config, system: System) -> Iterator[Finding]:
     for place in system.commanded_plant:
         if place not in config.sensors:
             yield Finding("note", subject, f"{place} has no sensors, so its set-points are not read back")
-        if len({system.zones[zone].mode for zone in system.served_by(place)}) > 1:
+        if len({system.takes_commands(zone) for zone in system.served_by(place)}) > 1:
             yield Finding("note", subject, f"{place} takes no commands while a zone of it is in shadow mode")
     subject += ": building model"
     own = (

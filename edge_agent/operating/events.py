@@ -80,6 +80,8 @@ def add(
         key for key, each in settings.zones.items() if event.concerns(key) and each.mode == "shadow"
     ]:
         print(f"In shadow mode it changes only the advice: {', '.join(advised)}")
+    if any(event.concerns(key) and each.mode == "trial" for key, each in settings.zones.items()):
+        print("On a trial's days of local control it commands nothing; `edge-agent trial` lists them.")
     _warn_if_stopped(settings.station.state_dir)
 
 

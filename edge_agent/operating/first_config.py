@@ -87,7 +87,11 @@ def _zone(answers: Answers, name: str) -> str:
     )
     lines = [
         f"[zones.{_key(name)}]",
-        _line("mode", "shadow", 'advice only; "active" also sends commands'),
+        _line(
+            "mode",
+            "shadow",
+            'advice only; "active" also sends commands, and "trial" does on half of the days',
+        ),
         _line("bundle", f"models/{name}", "until one is trained, a baseline forecasts"),
         _line("hours.daily", answers.hours, "when it is open"),
         _line("bands.open", list(answers.band), "°C while it is open"),

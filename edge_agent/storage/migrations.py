@@ -44,6 +44,10 @@ CREATE TABLE drops (place TEXT, cause TEXT, count INTEGER, PRIMARY KEY (place, c
 CREATE TABLE subscriptions (session TEXT, filter TEXT, PRIMARY KEY (session, filter)) WITHOUT ROWID;
 -- `content` is the JSON of a `DecisionRecord`.
 CREATE TABLE decisions (place TEXT, time INTEGER, content TEXT, PRIMARY KEY (place, time));
+-- `content` is the JSON of a `Trial`. `start` is that of a trial day.
+CREATE TABLE trials (id INTEGER PRIMARY KEY, content TEXT);
+CREATE TABLE trial_days (system TEXT, start INTEGER, conduct TEXT, seconds INTEGER,
+    PRIMARY KEY (system, start, conduct)) WITHOUT ROWID;
 -- What the weather and price feeds have sent. A null `value` marks a gap.
 CREATE TABLE outlook_series (id INTEGER PRIMARY KEY, feed TEXT, name TEXT, source TEXT, held INTEGER,
     changed_at REAL);

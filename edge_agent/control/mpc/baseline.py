@@ -25,6 +25,10 @@ from edge_agent.core.calendar import DAY_S
 from edge_agent.core.schema import Strict
 
 MEMORY_H = 168.0
+MAX_GAP_S, MAX_PAUSE_S = (
+    DAY_S // 2,
+    30 * DAY_S,
+)  # without a cycle: the twin starts afresh, and the accounts too
 SCALE_SHARE = 0.012  # of the twin's own account
 MIN_SCALE = {"humidity_ratio": 1.0, "pm25": 1.5, "pm10": 4.5}  # in K·h and in µg/m³·h
 PRICE_RANGE = (1 / 16, 64.0)  # of the base
@@ -57,8 +61,10 @@ def settle(inputs: MpcInputs, last: Baseline | None, in_control: bool) -> Baseli
     now, step_s = int(inputs.horizon.times[0]), inputs.horizon.step_s
     real = {name: _finite(state) for name, state in inputs.estimates.states.items()}
     ventilation = {name: float(np.ravel(value)[-1]) for name, value in inputs.read_back.ventilation.items()}
-    if not (last and in_control and 0 <= now - last.time <= DAY_S and last.twins.keys() == real.keys()):
+    if not (last and in_control and 0 <= now - last.time <= MAX_PAUSE_S and last.twins.keys() == real.keys()):
         return Baseline(time=now, twins=real, ventilation=ventilation, peak_kw=_measured_peak_kw(inputs))
+    if now - last.time > MAX_GAP_S:  # the plant has been on its own control, as in a trial
+        return last.model_copy(update={"time": now, "twins": real, "ventilation": ventilation})
     twins = {
         name: twin._replace(
             levels={each: twin.levels.get(each, level) for each, level in real[name].levels.items()}

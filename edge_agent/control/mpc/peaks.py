@@ -4,6 +4,7 @@ A peak that is paid for already is free to reach again. So is one that the rest 
 bring anyway, and shaving below that would only waste energy.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,13 +41,20 @@ class PeakCharge(NamedTuple):
     pieces: list[Piece]  # the peak's expected cost, as a convex function of it
 
 
-def peaks_so_far(inputs: MpcInputs, last: Peaks | None) -> Peaks:
-    """The window may be shorter than the period, so what earlier cycles saw is kept."""
+def peaks_so_far(inputs: MpcInputs, last: Peaks | None, local_spans: Sequence[tuple[int, int]] = ()) -> Peaks:
+    """The window may be shorter than the period, so what earlier cycles saw is kept.
+
+    Peaks in a trial's `local_spans` do not count. Otherwise the plan would shave less than it will in
+    full service, and the trial would overstate the saving of energy.
+    """
     terms, window = inputs.system.meter.tariff, inputs.record.places[inputs.record.meter]
 
     def between(start: int, end: int) -> Floats:
         part = window.between(start, end)
-        return tariff.peaks(terms, inputs.calendar, part.start, part.step_s, part["power_kw"])
+        times, power_kw = part.times, part["power_kw"].copy()
+        for first, after in local_spans:
+            power_kw[(first <= times) & (times < after)] = np.nan
+        return tariff.peaks(terms, inputs.calendar, part.start, part.step_s, power_kw)
 
     last = last if last and len(last.kw) == len(terms.demand or ()) else None
     start, now = tariff.billing_period(terms, inputs.calendar, window.end)[0], window.end

@@ -1,5 +1,6 @@
 """The optimiser's cycle: simulate the last plan, improve on it, turn it into set-points, and remember it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,9 +38,12 @@ class Optimised:
     state: PlannerState
 
 
-def optimise(inputs: MpcInputs, state: PlannerState, in_control: bool) -> Optimised:
+def optimise(
+    inputs: MpcInputs, state: PlannerState, in_control: bool, local_spans: Sequence[tuple[int, int]] = ()
+) -> Optimised:
     """Raises Unsolved."""
-    baseline, peaks = settle(inputs, state.baseline, in_control), peaks_so_far(inputs, state.peaks)
+    baseline = settle(inputs, state.baseline, in_control)
+    peaks = peaks_so_far(inputs, state.peaks, local_spans)
     prices, charges = comfort_prices(inputs, baseline), peak_charges(inputs, peaks, baseline)
     warm = resumed(inputs, state.warm_start)
     nominal = warm or simulated(inputs)

@@ -59,7 +59,7 @@ def steer(inputs: MpcInputs, solution: Solution, nominal: Nominal) -> Plan:
             last = _temperatures(inputs, solution, name, stage, last, worth)
             chosen.append((*last, fresh_air[stage], reason(inputs, solution, name, stage, last)))
         zones[name] = [Setpoint(time, *chosen[stage]) for time, stage in zip(times, stages, strict=True)]
-        if inputs.model.wants_probes and zone.settings.probes and zone.settings.mode == "active":
+        if inputs.model.wants_probes and zone.settings.probes and zone.settings.mode != "shadow":
             zones[name] = with_probes(zone, zones[name], inputs.states[name].temperature)
     system = inputs.system
     resets = {
