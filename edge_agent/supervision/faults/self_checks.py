@@ -16,9 +16,12 @@ from edge_agent.supervision.faults.latch import Sign, Symptom
 from edge_agent.supervision.faults.thermal_checks import Mode, shortfall_k
 
 MISMATCH_K, MISMATCH_MEAN_H = 4.0, 12.0  # the missing load, as the kelvin by which it would move the air
+MISMATCH_H = 20.0  # long enough for a check that can name the cause to come first
 OVERSPEND_SHARE = 0.35
 MIN_OVERSPEND_FAN_SHARE = 0.1  # of the fans' full power; in mild weather a large share is still little
 DISCOMFORT_K, OVER_LIMIT_PPM = 0.8, 50.0
+# One bad day keeps a day's figure high for 24 hours, so these take two bad days and three.
+OVERSPEND_H, DISCOMFORT_H = 42.0, 60.0
 SELF = (AlarmKind.MODEL_MISMATCH, AlarmKind.WORSE_THAN_PREDICTED)
 # With these the optimiser goes on planning, so it must go on being watched.
 HARMLESS = (
@@ -37,9 +40,8 @@ def unexplained_zones(evidence: Evidence) -> Iterator[Symptom]:
         residual_kw = evidence.mean(evidence.estimated(name, "heat_residual"), MISMATCH_MEAN_H)
         conductance = zone.mass_kw_per_k + zone.envelope_kw_per_k + zone.air_kwh_per_k * zone.leakage
         excess = np.where(telling, np.abs(residual_kw) / conductance / MISMATCH_K, 0.0)
-        sign = Sign(
-            excess, 12, "the zone has a load of {:+.0f} kW that the model cannot explain", (residual_kw,)
-        )
+        seen = "the zone has a load of {:+.0f} kW that the model cannot explain"
+        sign = Sign(excess, MISMATCH_H, seen, (residual_kw,))
         yield Symptom(AlarmKind.MODEL_MISMATCH, name, [sign], clear_h=12)
 
 
@@ -71,9 +73,9 @@ def _unexplained(evidence: Evidence, kinds: list[AlarmKind]) -> Flags:
 
 
 def _daily(evidence: Evidence, over: Floats, threshold: float, seen: str) -> Sign:
-    """The mean of the worst 4 hours of the last day. It must stay high into a second day."""
+    """The mean of the worst 4 hours of the last day."""
     worst = evidence.highest(evidence.mean(over.clip(0), 4), 24)
-    return Sign(worst / threshold, 36, f"{seen} for hours, day after day", (worst,))
+    return Sign(worst / threshold, DISCOMFORT_H, f"{seen} for hours, day after day", (worst,))
 
 
 def _overspend(evidence: Evidence) -> Sign:
@@ -93,4 +95,4 @@ def _overspend(evidence: Evidence) -> Sign:
     fans_kw = sum(handler.fan_kw for handler in evidence.model.air_handlers.values())
     allowed_kw = np.maximum(OVERSPEND_SHARE * expected_kw, max(MIN_OVERSPEND_FAN_SHARE * fans_kw, 0.1))
     seen = "the plant uses {:.0f} kWh a day, where the model predicts {:.0f}"
-    return Sign(over_kw / allowed_kw, 30, seen, (24 * (expected_kw + over_kw), 24 * expected_kw))
+    return Sign(over_kw / allowed_kw, OVERSPEND_H, seen, (24 * (expected_kw + over_kw), 24 * expected_kw))

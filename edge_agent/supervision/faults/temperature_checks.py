@@ -37,6 +37,9 @@ def sunlit_outdoor_sensor(evidence: Evidence) -> Iterator[Symptom]:
     over_k = evidence.mean(forecast_error_k(evidence), 0.5)
     sun = np.fmax((evidence.forecast or evidence.grid)["irradiance"], evidence.grid["irradiance"])
     telling = ~(sun < np.where(over_k > OVER_FORECAST_K, DAYLIGHT_W_M2, SUNSHINE_W_M2))
+    # A hump that was forecast is the air's own.
+    foreseen = evidence.highest(over_k, 24) + 0 * evidence.ago(over_k, 24) < OVER_FORECAST_K
+    hump_k = only(~foreseen, hump_k)
     clear_day = hump_k > DEW_POINT_HUMP_K
     by_forecast = "in sunshine the outdoor sensor reads {:.1f} K over the forecast"
     by_dew_point = "the outdoor sensor rises by {:.0f} K by day, and takes the dew point {:.0f} K up with it"
