@@ -58,7 +58,9 @@ class AirHandlerComponent:
         boxes = plant.weighted_mean((zone.model.supply_kw_per_k, zone.flow) for zone in zones)
         flow = self._add_fan(boxes.nominal, 0.0, 1.0)
         programme.require(flow - boxes)
-        return_c = plant.weighted_mean((self._weight(zone), zone.temperature) for zone in zones)
+        return_c = programme.shared(
+            plant.weighted_mean((self._weight(zone), zone.temperature) for zone in zones)
+        )
         self.air = plant.condition_air(
             self.model,
             flow,
@@ -97,7 +99,7 @@ class AirHandlerComponent:
             zone.add_heat_balance(self.air.temperature)
         for tracer in dict.fromkeys(tracer for zone in self._zones for tracer in zone.levels):
             sensed = [zone for zone in self._zones if tracer in zone.levels]
-            returned = (
+            returned = self._programme.shared(
                 plant.weighted_mean((self._weight(zone), zone.levels[tracer]) for zone in sensed)
                 if self.model.mixes
                 else 0.0

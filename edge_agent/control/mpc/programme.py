@@ -17,6 +17,7 @@ import numpy as np
 from edge_agent.core.arrays import Flags, Floats, Ints, Quantity
 
 MAX_ITERATIONS_PER_ROW = 25  # ten times the usual; unlike a time limit, it is the same on any machine
+MAX_REPEATED_TERMS = 4
 NEGLIGIBLE = 1e-7  # rounding left by terms that cancel, which would only trouble the solver
 
 
@@ -124,6 +125,14 @@ class Programme:
     def variable(self, nominal: Quantity, *pieces: Piece) -> Affine:
         values = nominal + np.zeros(self.stages)
         return Affine(values, {_Source(self._columns(pieces, values), values): 1.0})
+
+    def shared(self, expression: Quantity) -> Quantity:
+        """For a sum that many rows will use. If it is long, a variable stands for it, which keeps them sparse."""
+        if not isinstance(expression, Affine) or len(expression.slopes) <= MAX_REPEATED_TERMS:
+            return expression
+        variable = self.variable(expression.nominal, Piece(-np.inf, np.inf))
+        self.require(variable - expression)
+        return variable
 
     def scalar(self, *pieces: Piece) -> Affine:
         """A variable with the same value in every stage."""
