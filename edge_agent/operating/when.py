@@ -9,7 +9,7 @@ from edge_agent.core.dates import DAY_S, local_meanings, parse_clock, split_stam
 from edge_agent.core.errors import UserError
 from edge_agent.core.tables import unix_seconds
 
-_LENGTH = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*(d|days?|h|hours?|m|min|minutes?)\s*")
+_LENGTH = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*(days?|d|hours?|h|minutes?|mins?|m)\s*")
 _UNIT_S = {"d": DAY_S, "h": 3_600, "m": 60}
 _DAY_WORDS = {"yesterday": -1, "today": 0, "tomorrow": 1}
 

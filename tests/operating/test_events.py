@@ -224,3 +224,18 @@ def test_the_command_and_a_message_reach_a_running_daemon(tmp_path, mosquitto, p
         peer.next(COMMAND, lambda each: each["setpoints"])
     assert "cancelled by MQTT" in edge_agent("event", "list", "--config", config, "--all").stdout
     assert "no pending event" in edge_agent("event", "cancel", "filters", "--config", config).stderr
+
+
+@pytest.mark.parametrize(
+    ("length", "minutes"),
+    [
+        ("90min", 90),
+        ("45 minutes", 45),
+        ("2h30m", 150),
+        ("1 hour 5 mins", 65),
+        ("3d", 4_320),
+        ("2 days", 2_880),
+    ],
+)
+def test_a_length_may_spell_out_its_units(length, minutes):
+    assert span(None, None, length, "UTC", START) == (START, START + 60 * minutes)
