@@ -430,13 +430,3 @@ def parse_config(
         raise ConfigError(f"{path}: not valid TOML: {error}; {_TOML_HINT}") from None
     except ValidationError as error:
         raise ConfigError(f"{path}: {explain(error)}") from None
-
-
-def secret(name: str) -> str | None:
-    """`mqtt-password` comes from EDGE_MQTT_PASSWORD, or from the systemd credential of that name."""
-    if value := os.environ.get("EDGE_" + name.upper().replace("-", "_")):
-        return value
-    folder = os.environ.get("CREDENTIALS_DIRECTORY")
-    if folder and (file := Path(folder, name)).is_file():
-        return file.read_text(encoding="utf-8").strip() or None
-    return None

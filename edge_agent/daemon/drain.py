@@ -2,24 +2,27 @@
 
 import threading
 from collections import Counter
+from collections.abc import Callable
 
 from edge_agent.core.alarms import AlarmKind
 from edge_agent.daemon.alarms import STATION, AlarmBoard, cause_and_remedy
 from edge_agent.daemon.clock import Clock
 from edge_agent.daemon.housekeeping import StoreGuard
 from edge_agent.links.influx import Influx, InfluxError, Refused
+from edge_agent.links.influx_process import InfluxProcess
 from edge_agent.storage.outbox import Outbox
 from edge_agent.storage.store import Store
 
 POINTS_A_WRITE = 5_000
 MAX_RETRY_S = 30
+REST_AFTER_S = 2  # with nothing to write
 REFUSAL_ALARM_S = 3_600
 
 
 class Drain:
     def __init__(
         self,
-        influx: Influx,
+        influx: Influx | InfluxProcess,
         step_s: int,
         clock: Clock,
         store: Store,
@@ -32,7 +35,8 @@ class Drain:
         self._store, self._outbox, self._guard = store, outbox, guard
         self._max_retry_s = min(MAX_RETRY_S, 2 * step_s)
 
-    def run(self, filled: threading.Event, stop: threading.Event) -> None:
+    def run(self, filled: threading.Event, stop: threading.Event, rest: Callable[[], None]) -> None:
+        """`rest` is called when there has been nothing to write for a while."""
         retry_s = 0.5
         while True:
             filled.clear()
@@ -40,11 +44,14 @@ class Drain:
                 break
             if self.empty():
                 retry_s = 0.5
-                filled.wait()
+                if not filled.wait(REST_AFTER_S):
+                    rest()
+                    filled.wait()
             else:
                 stop.wait(retry_s)
                 retry_s = min(2 * retry_s, self._max_retry_s)
         self.empty()
+        rest()
 
     def empty(self) -> bool:
         """Write everything that waits. False if something must be tried again."""

@@ -12,7 +12,6 @@ config that fails half way changes nothing, and the plant is not released in bet
 """
 
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from edge_agent.config import Config, StationConfig
 from edge_agent.core.alarms import AlarmKind
@@ -22,6 +21,7 @@ from edge_agent.daemon.alarms import STATION, AlarmBoard
 from edge_agent.daemon.clock import Clock, ClockWatch
 from edge_agent.daemon.commander import Commander, Ledger
 from edge_agent.daemon.cycles import Cycles
+from edge_agent.daemon.drain import Drain
 from edge_agent.daemon.events import Events
 from edge_agent.daemon.history import History
 from edge_agent.daemon.housekeeping import Housekeeping, StoreGuard
@@ -35,6 +35,8 @@ from edge_agent.daemon.system import SystemRunner
 from edge_agent.daemon.trial import TrialKeeper
 from edge_agent.daemon.weather import WeatherRunner
 from edge_agent.links.config_watch import check_reloadable
+from edge_agent.links.influx import Influx
+from edge_agent.links.influx_process import InfluxProcess
 from edge_agent.links.mqtt import Uplink
 from edge_agent.links.points import Points
 from edge_agent.links.tls import tls_context
@@ -45,9 +47,6 @@ from edge_agent.storage.outbox import Outbox
 from edge_agent.storage.outlooks import OutlookStore
 from edge_agent.storage.store import Store
 from edge_agent.storage.trials import Trials
-
-if TYPE_CHECKING:
-    from edge_agent.daemon.drain import Drain
 
 
 class _Lasting:
@@ -116,14 +115,9 @@ class Gateway:
             self.events,
         )
 
-    def new_drain(self) -> "Drain | None":
-        """None without InfluxDB. It is made on demand, as influxdb-client is large and slow to import."""
-        if not (self.outbox and self.config.influxdb):
-            return None
-        from edge_agent.daemon.drain import Drain
-        from edge_agent.links.influx import Influx
-
-        influx, step_s = Influx(self.config.influxdb), self.config.station.step_seconds
+    def new_drain(self, influx: Influx | InfluxProcess) -> Drain:
+        assert self.outbox  # which every config with InfluxDB has
+        step_s = self.config.station.step_seconds
         return Drain(
             influx, step_s, self._clock, self.store, self.outbox, self.guard, self.alarms, self.drops
         )

@@ -28,6 +28,7 @@ from edge_agent.daemon.session import OFFLINE, Session, client_id
 from edge_agent.daemon.subscriptions import Subscriptions
 from edge_agent.links import systemd
 from edge_agent.links.config_watch import ConfigWatch
+from edge_agent.links.influx_process import InfluxProcess
 from edge_agent.messages import status_topic
 from edge_agent.storage import state_folder
 
@@ -106,17 +107,19 @@ class Daemon:
 
     def _start_drain(self) -> None:
         """A drain waits for the one before it to end, so that points stay in order."""
-        drain, earlier = self._gateway.new_drain(), self._workers.pop("drain", None)
+        server, earlier = self._gateway.config.influxdb, self._workers.pop("drain", None)
         self._stop_drain.set()
         self._outbox_filled.set()
         self._stop_drain, self._outbox_filled = stop, filled = threading.Event(), threading.Event()
-        if not drain:
+        if not server:
             return
+        writer = InfluxProcess(server)
+        drain = self._gateway.new_drain(writer)
 
         def work() -> None:
             if earlier:
                 earlier.join()
-            drain.run(filled, stop)
+            drain.run(filled, stop, writer.rest)
 
         self._spawn("drain", work)
 

@@ -1,18 +1,22 @@
-"""InfluxDB 1.x, 2.x and 3.x, through the `/write` and `/query` paths that all of them serve."""
+"""InfluxDB 1.x, 2.x and 3.x, through the `/write` and `/query` paths that all of them serve.
+
+The client library is imported only where it is used, since the daemon leaves that to influx_process.py.
+"""
 
 import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from influxdb_client import InfluxDBClient
-from influxdb_client.rest import ApiException
-from urllib3.exceptions import HTTPError
-
-from edge_agent.config import InfluxConfig, secret
 from edge_agent.core.errors import UserError
+from edge_agent.core.secrets import secret
 from edge_agent.links.tls import tls_context
+
+if TYPE_CHECKING:
+    from influxdb_client.rest import ApiException
+
+    from edge_agent.config import InfluxConfig
 
 TIMEOUT_MS = 30_000
 _CREDENTIALS = "the credentials were refused; check influxdb.username and EDGE_INFLUXDB_TOKEN"
@@ -49,7 +53,9 @@ class Refused:
 
 
 class Influx:
-    def __init__(self, config: InfluxConfig, timeout_ms: int = TIMEOUT_MS) -> None:
+    def __init__(self, config: "InfluxConfig", timeout_ms: int = TIMEOUT_MS) -> None:
+        from influxdb_client import InfluxDBClient
+
         self._config, self._token = config, secret("influxdb-token")
         self._client = InfluxDBClient(
             config.url,
@@ -115,6 +121,9 @@ class Influx:
         ]
 
     def _call(self, path: str, query: dict[str, str], body: bytes | None, headers: dict[str, str]) -> bytes:
+        from influxdb_client.rest import ApiException
+        from urllib3.exceptions import HTTPError
+
         try:
             response = self._client.api_client.call_api(
                 path,
@@ -133,7 +142,7 @@ class Influx:
             cause = re.sub(r"^\w+Connection\w*\(.*?\): |<.*?>:? ?", "", str(error))
             raise InfluxError(f"{self._config.url}: {cause}; check influxdb.url and that it runs") from None
 
-    def _explained(self, error: ApiException) -> InfluxError:
+    def _explained(self, error: "ApiException") -> InfluxError:
         if not error.status:
             cause = " ".join(str(error.reason).split())
             return InfluxError(f"{self._config.url}: {cause}; check influxdb.url and influxdb.ca_file")

@@ -18,8 +18,9 @@ from paho.mqtt.client import PUBACK, Client, ConnectFlags, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from edge_agent.config import MqttConfig, secret
+from edge_agent.config import MqttConfig
 from edge_agent.core.errors import UserError
+from edge_agent.core.secrets import secret
 from edge_agent.links.tls import tls_context
 
 KEEPALIVE_S = 30

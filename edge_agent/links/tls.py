@@ -1,12 +1,15 @@
 """TLS for both servers. The certificate and the host name are always verified."""
 
 import ssl
+from typing import TYPE_CHECKING
 
-from edge_agent.config import InfluxConfig, MqttConfig
 from edge_agent.core.errors import ConfigError
 
+if TYPE_CHECKING:
+    from edge_agent.config import InfluxConfig, MqttConfig
 
-def tls_context(server: MqttConfig | InfluxConfig) -> ssl.SSLContext | None:
+
+def tls_context(server: "MqttConfig | InfluxConfig") -> ssl.SSLContext | None:
     if not server.tls:
         return None
     try:

@@ -16,9 +16,9 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, build_opener
 
 import numpy as np
 
-from edge_agent.config import secret
 from edge_agent.control.outlook_settings import WeatherSettings
 from edge_agent.core.outlook import Outlook
+from edge_agent.core.secrets import secret
 from edge_agent.sensing.feeds import LATEST, FeedError, numbers, outlook_of
 
 # The server's names, and the series that they give.

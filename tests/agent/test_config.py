@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from edge_agent.config import load_config, secret
+from edge_agent.config import load_config
 from edge_agent.core.errors import ConfigError
+from edge_agent.core.secrets import secret
 from edge_agent.messages import (
     CommandMessage,
     EventMessage,

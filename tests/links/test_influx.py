@@ -4,10 +4,12 @@ import threading
 import time
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from edge_agent.config import InfluxConfig
-from edge_agent.links.influx import Influx, InfluxError
+from edge_agent.links.influx import Influx, InfluxError, Refused
+from edge_agent.links.influx_process import InfluxProcess
 from edge_agent.links.points import Points
 from edge_agent.storage.outbox import Worth
 from tests.offline import Rig
@@ -38,6 +40,22 @@ def test_only_bad_points_are_set_aside(tmp_path, influxdb):
     rig = drained(tmp_path, influxdb, [*GOOD[:9], bad[0], *GOOD[9:], bad[1]])
     assert (stored(influxdb), set_aside(rig), rig.gateway.outbox.backlog()) == (40, bad, 0)
     assert rig.gateway.drops == {"influx_refused": 2}
+
+
+def test_the_writing_process_ends_at_rest_and_is_replaced_when_killed(influxdb):
+    def writers():
+        return [each for each in psutil.Process().children() if "influx_process" in " ".join(each.cmdline())]
+
+    writer, refused = InfluxProcess(InfluxConfig(url=influxdb.url, bucket="station")), Refused()
+    writer.write("\n".join([*GOOD[:20], "not line protocol"]).encode(), refused)
+    assert (stored(influxdb), [line for _, line in refused.lines]) == (20, [b"not line protocol"])
+    [child] = writers()
+    child.kill()
+    with pytest.raises(InfluxError, match="the process that writes to it failed"):
+        writer.write(GOOD[20].encode(), refused)
+    writer.write("\n".join(GOOD[20:]).encode(), refused)
+    writer.rest()
+    assert (stored(influxdb), writers()) == (40, [])
 
 
 def test_points_beyond_retention_are_counted(tmp_path, influxdb):

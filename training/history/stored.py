@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +10,12 @@ from edge_agent.config import Config, InfluxConfig, StationConfig
 from edge_agent.core.channels import CHANNELS
 from edge_agent.core.errors import HistoryError
 from edge_agent.core.times import iso
+from edge_agent.links.influx import Influx, InfluxError
 from edge_agent.storage.database import FILE_NAME
 from edge_agent.storage.store import read_history
 from training.history.grid import MAX_STEPS
 from training.history.options import Source
 from training.history.readings import Account, Block
-
-if TYPE_CHECKING:
-    from edge_agent.links.influx import Influx
 
 PAGE_ROWS = 10_000
 END_OF_TIME = 2**33  # in 2242; InfluxDB's times end in 2262
@@ -58,8 +56,6 @@ def _from_store(store: Path, station: StationConfig, zone: str) -> Block:
 
 
 def _from_influxdb(config: InfluxConfig, station: str, zone: str) -> Block:
-    from edge_agent.links.influx import Influx  # its client is slow to import
-
     influx, origin = Influx(config), f"{config.url}, database {config.bucket!r}"
     pages = []
     for rows in _pages(influx, {"station": station, "zone": zone}, 0, END_OF_TIME):
@@ -75,13 +71,11 @@ def _from_influxdb(config: InfluxConfig, station: str, zone: str) -> Block:
     return Block(origin, times.astype(np.int64), dict(zip(CHANNELS, columns, strict=True)))
 
 
-def _pages(influx: "Influx", tags: dict[str, str], start: int, end: int) -> Iterator[list[dict[str, Any]]]:
+def _pages(influx: Influx, tags: dict[str, str], start: int, end: int) -> Iterator[list[dict[str, Any]]]:
     """A short page is not the last one, as a server may cap its answers, so this reads until one is empty.
 
     A span that the server finds too long is read in halves.
     """
-    from edge_agent.links.influx import InfluxError
-
     try:
         while start < end and (rows := influx.query(_PAGE.format(iso(start), iso(end)), tags)):
             start = max(start, int(rows[-1]["time"])) + 1

@@ -13,6 +13,7 @@ from edge_agent.config import Config
 from edge_agent.daemon.clock import Clock
 from edge_agent.daemon.gateway import Gateway
 from edge_agent.daemon.places import Report
+from edge_agent.links.influx import Influx
 from edge_agent.links.mqtt import Message
 
 POLL_S = 0.002  # real seconds between looks at a clock that stands still
@@ -82,8 +83,7 @@ class Rig:
 
     def drain(self) -> bool:
         """Write the outbox to the config's InfluxDB. False if something must be tried again."""
-        drain = self.gateway.new_drain()
-        return drain is None or drain.empty()
+        return not self.config.influxdb or self.gateway.new_drain(Influx(self.config.influxdb)).empty()
 
     def publish(self, topic: str, payload: bytes, qos: int, retain: bool) -> None:
         """The daemon calls this in place of the broker's connection."""

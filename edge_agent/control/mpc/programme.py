@@ -127,7 +127,7 @@ class Programme:
         return Affine(values, {_Source(self._columns(pieces, values), values): 1.0})
 
     def shared(self, expression: Quantity) -> Quantity:
-        """For a sum that many rows will use. If it is long, a variable stands for it, which keeps them sparse."""
+        """For a sum that many rows will use. A variable stands for a long one, which keeps them sparse."""
         if not isinstance(expression, Affine) or len(expression.slopes) <= MAX_REPEATED_TERMS:
             return expression
         variable = self.variable(expression.nominal, Piece(-np.inf, np.inf))
