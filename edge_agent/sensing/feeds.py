@@ -33,6 +33,8 @@ MAX_BYTES = 2_000_000
 MAX_ROWS = 50_000  # a year of quarter-hours fits
 MIN_STEP_S = 60
 MAX_WEATHER_GAP_S = 6 * 3_600  # is interpolated over
+# A weather model can pass a physical limit a little. This share of the range is cut off, and more is refused.
+OVERSHOOT = {"outdoor_humidity": 0.1, "irradiance": 0.2}
 MAX_PRICE = 1e7
 LATEST = 4_102_444_800  # 2100
 HOUR_S = 3_600
@@ -183,6 +185,8 @@ def _canonical(heading: str, values: Floats, times: Ints) -> tuple[str, Floats]:
         except ValueError as error:
             raise FeedError(str(error)) from None
         values, low, high = values * scale + offset, CHANNELS[name].low, CHANNELS[name].high
+        near = np.abs(values - values.clip(low, high)) <= OVERSHOOT.get(name, 0) * (high - low)
+        values = np.where(near, values.clip(low, high), values)
     if (wrong := (values < low) | (values > high)).any():
         row = wrong.argmax()
         raise FeedError(f"{name} cannot be {values[row]:g}, as at {iso(times[row])}; check its unit")

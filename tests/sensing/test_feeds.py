@@ -46,6 +46,14 @@ def test_the_sun_of_the_preceding_hour_stands_at_that_hours_middle():
     assert has(message(**HOURLY, irradiance=[0, 100, 300])["irradiance"], {0.5: 100, 1: 200, 1.5: 300})
 
 
+def test_a_forecast_that_passes_a_physical_limit_a_little_is_cut_off_at_it():
+    found = message(**HOURLY, outdoor_humidity=[90, 103], irradiance=[0, 1_650])
+    assert has(found["outdoor_humidity"], {0: 90, 1: 100})
+    assert found["irradiance"].values.max() == 1_600
+    with pytest.raises(FeedError, match="irradiance cannot be 3000"):
+        message(**HOURLY, irradiance=[0, 3_000])
+
+
 def test_a_long_gap_in_the_weather_is_not_bridged():
     found = message(times=[START + hour * 3600 for hour in (0, 3, 12, 13)], temperature=[10, 13, 20, 22])
     assert has(found["outdoor_temperature"], {1: 11, 3: 13, 4: NAN, 12: 20, 12.5: 21})
