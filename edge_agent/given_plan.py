@@ -71,7 +71,7 @@ def _commanded(decision: Decision) -> dict[Point, list[float]]:
         (name, channel): [getattr(step, channel) for step in zone.plan]
         for name, zone in decision.zones.items()
         if zone.command
-        for channel in READ_BACK
+        for channel in (READ_BACK if not zone.context.held else ["ventilation"])
     }
     return of_zones | {
         (name, channel): [step[channel] for step in plant.plan]

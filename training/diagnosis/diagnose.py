@@ -44,7 +44,7 @@ def diagnose(history: SystemHistory, in_service: BuildingModel | None = None) ->
     else:
         model, reference = _reference_model(history)
     evidence = evidence_of(history, model)
-    return Diagnosis(evidence, find_faults(evidence), reference, _gaps(history))
+    return Diagnosis(evidence, find_faults(evidence, history.alarmed), reference, _gaps(history))
 
 
 def _reference_model(history: SystemHistory) -> tuple[BuildingModel | None, str]:

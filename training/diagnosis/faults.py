@@ -3,6 +3,7 @@
 The checks are the daemon's own. They see the history through the daemon's sliding window, a day at a time.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,6 +32,9 @@ SPOILT = {
     AlarmKind.OUTDOOR_SENSOR_IN_SUN: ("outdoor_temperature", "outdoor_humidity"),
 }
 MIN_HEALTHY_SHARE = 0.5
+# A fault is there before it shows: a drift until it is large enough, and the others until the plant is used.
+DRIFTS = (AlarmKind.CO2_SENSOR_DRIFT, AlarmKind.TEMPERATURE_SENSOR_DRIFT)
+DRIFT_HIDDEN_S, HIDDEN_S = 2 * DAY_S, DAY_S // 2
 
 
 class FaultySpan(NamedTuple):
@@ -48,8 +52,8 @@ def evidence_of(history: SystemHistory, model: BuildingModel | None) -> Evidence
     )
 
 
-def find_faults(evidence: Evidence) -> list[Fault]:
-    """Those that would have raised an alarm, oldest first."""
+def find_faults(evidence: Evidence, alarmed: Iterable[Fault] = ()) -> list[Fault]:
+    """Those that would have raised an alarm, and any others that did. The oldest comes first."""
     grid, stride_s = evidence.grid, DAY_S if evidence.model else STRIDE_WITHOUT_MODEL_S
     stride_s -= stride_s % grid.step_s
     past: list[Fault] = []
@@ -59,7 +63,18 @@ def find_faults(evidence: Evidence) -> list[Fault]:
         recent = [fault for fault in recent if not fault.ended or fault.ended >= start - LOOK_BACK_S]
         seen = evidence.between(start - LOOK_BACK_S, start + stride_s, recent)
         recent = detect(seen, (*URGENT_CHECKS, *OTHER_CHECKS), start)
-    return sorted((fault for fault in past + recent if fault.raised), key=lambda fault: fault.since)
+    found = [fault for fault in past + recent if fault.raised]
+    for fault in alarmed:
+        if fault.since < grid.end and fault.last_seen > grid.start:
+            same = [each for each in found if _is_the_same(each, fault)]
+            since = min(each.since for each in (fault, *same))
+            found = [*(each for each in found if each not in same), fault.model_copy(update={"since": since})]
+    return sorted(found, key=lambda fault: fault.since)
+
+
+def _is_the_same(one: Fault, other: Fault) -> bool:
+    overlap = max(one.since, other.since) < min(one.ended or np.inf, other.ended or np.inf)
+    return overlap and (one.kind, one.place) == (other.kind, other.place)
 
 
 def faulty_spans(history: SystemHistory, model: BuildingModel | None = None) -> list[FaultySpan]:
@@ -71,7 +86,7 @@ def faulty_spans(history: SystemHistory, model: BuildingModel | None = None) -> 
         return []
     return [
         FaultySpan(fault.since, fault.last_seen if fault.ended else history.span.end, fault.kind, fault.place)
-        for fault in find_faults(evidence_of(history, model))
+        for fault in find_faults(evidence_of(history, model), history.alarmed)
         if fault.kind not in SELF
     ]
 
@@ -86,7 +101,9 @@ def without_faults(
     """
     history, notes = history.without_stuck()
     readings, record = dict(history.readings), history.record()
-    for span in faulty_spans(history, model):
+    for shown in faulty_spans(history, model):
+        hidden_s = DRIFT_HIDDEN_S if shown.kind in DRIFTS else HIDDEN_S
+        span = shown._replace(start=max(shown.start - hidden_s, record.grid.start))
         steps, where = _spoilt_steps(history, record, span), _spoilt_places(history, span)
         channels = SPOILT.get(span.kind, (*AIR, *METERS))
         measured = np.isfinite(record.places[where[0]]["temperature"])

@@ -24,7 +24,7 @@ from training.history.meters import with_plant_state
 from training.history.options import Source
 from training.history.places import names_a_place, read_places
 from training.history.readings import Account, Block
-from training.history.stored import NothingStoredError, read_stored
+from training.history.stored import NothingStoredError, alarmed_faults, read_stored
 from training.history.system import UNNAMED_ZONE, SystemHistory
 from training.tabular.stamps import check_timezone
 
@@ -97,7 +97,8 @@ def load_stored(
     needed = [zone] if zone else list(system.zones)
     if all(name in absent for name in needed):
         raise absent[needed[0]]
-    return _on_one_grid(site, system, blocks, account, zone, stored=True)
+    history = _on_one_grid(site, system, blocks, account, zone, stored=True)
+    return history if source is Source.INFLUXDB else replace(history, alarmed=alarmed_faults(site, system))
 
 
 def _of_one_table(request: Request, zone: str | None, step_s: int | None = None) -> SystemHistory:

@@ -1,18 +1,22 @@
 """The history that the agent has collected, from its own store or from InfluxDB."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from edge_agent.config import Config, InfluxConfig, StationConfig
+from edge_agent.control.system import System
 from edge_agent.core.channels import CHANNELS
 from edge_agent.core.errors import HistoryError
 from edge_agent.core.times import iso
+from edge_agent.daemon.saved_state import resumed
 from edge_agent.links.influx import Influx, InfluxError
-from edge_agent.storage.database import FILE_NAME
-from edge_agent.storage.store import read_history
+from edge_agent.storage.database import FILE_NAME, Database
+from edge_agent.storage.store import Store, read_history
+from edge_agent.supervision.faults.latch import Fault
 from training.history.grid import MAX_STEPS
 from training.history.options import Source
 from training.history.readings import Account, Block
@@ -42,6 +46,15 @@ def read_stored(config: Config, zone: str, source: Source | None, account: Accou
         raise HistoryError("--source influxdb needs an [influxdb] table in the config; add one")
     account.read.append(f"{block.origin}: {len(block.times):,} steps of zone {zone!r}")
     return block
+
+
+def alarmed_faults(config: Config, system: System) -> tuple[Fault, ...]:
+    """The daemon also has its commands and the weather forecast to check by, which a history lacks."""
+    with closing(Database(config.station.state_dir, read_only=True)) as database:
+        if not database.path.exists():
+            return ()
+        state, _ = resumed(system, Store(database).state)
+    return tuple(fault for fault in state.control.plant.faults if fault.raised)
 
 
 def _from_store(store: Path, station: StationConfig, zone: str) -> Block:

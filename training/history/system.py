@@ -13,6 +13,7 @@ from edge_agent.control.system import System, alone
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.window import Window
 from edge_agent.cycle import with_loads
+from edge_agent.supervision.faults.latch import Fault
 from training.history.stuck import without_stuck
 
 UNNAMED_ZONE = "zone"
@@ -26,6 +27,7 @@ class SystemHistory:
     calendar: Calendar
     readings: Mapping[str, Window]  # by place
     station: str | None = None  # None without a config
+    alarmed: tuple[Fault, ...] = ()  # the daemon's standing and recent faults, if its store was read
 
     @classmethod
     def of_zone(cls, window: Window, calendar: Calendar, settings: ControlSettings | None = None) -> Self:

@@ -48,10 +48,13 @@ MEANINGS = {
         "Weak cooling",
         Severity.FAULT,
         True,
-        "check the chilled water's temperature and flow, and the coil's valve",
+        "check the chilled water and the coil's valve, and the air sensor if only one zone is warm",
     ),
     AlarmKind.HEATING_WEAK: Meaning(
-        "Weak heating", Severity.FAULT, True, "check the hot water's temperature and flow, and the valves"
+        "Weak heating",
+        Severity.FAULT,
+        True,
+        "check the hot water and the valves, and the air sensor if only one zone is cold",
     ),
     AlarmKind.HEATING_AGAINST_COOLING: Meaning(
         "Heating against cooling",

@@ -14,7 +14,7 @@ from edge_agent.core.arrays import Floats, Quantity
 from edge_agent.supervision.faults.evidence import Evidence, only
 from edge_agent.supervision.faults.latch import Sign, Symptom
 
-EMPTY_PPM, ALIVE_PPM = OUTDOOR_CO2_PPM + 40, OUTDOOR_CO2_PPM + 100
+EMPTY_PPM, ALIVE_PPM = OUTDOOR_CO2_PPM + 40, OUTDOOR_CO2_PPM + 60
 CROWD_ENTRIES_PER_H, CROWD_OCCUPANTS = 200, 50
 CROWD_SHARE = 0.5  # of the day's busiest hour; a thin crowd hardly shows while an economiser floods the zone
 FIRST_DAY_CROWD = 5.0  # times the smallest, while the busiest hour is not yet known

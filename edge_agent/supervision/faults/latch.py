@@ -31,6 +31,7 @@ class Sign(NamedTuple):
     hours: float  # over the threshold, to raise the fault
     seen: str  # a clause, with a `{}` for each of `values`
     values: tuple[Floats, ...] = ()
+    late_h: float = 0.0  # by which the sign follows what it shows
 
 
 class Waste(NamedTuple):
@@ -91,9 +92,10 @@ def follow(symptom: Symptom, grid: Window, first: int, current: Fault | None) ->
     faults, latch = [], _Latch(symptom, grid, current) if current else None
     for time, sign, healthy in votes:
         if sign >= 0:
-            latch = latch or _Latch(
-                symptom, grid, Fault(kind=symptom.kind, place=symptom.place, since=time, last_seen=time)
-            )
+            if not latch:
+                since = time - int(symptom.signs[sign].late_h * 3600) // grid.step_s * grid.step_s
+                first_sight = Fault(kind=symptom.kind, place=symptom.place, since=since, last_seen=time)
+                latch = _Latch(symptom, grid, first_sight)
             latch.vote_for(time, symptom.signs[sign])
         elif latch and latch.lapses(time, healthy):
             faults += [latch.fault()] if latch.raised else []
@@ -138,10 +140,9 @@ class _Latch:
             "healthy_h": round(self._healthy_h, 6),
         }
         if self._votes:
-            sign, step = sorted(self._votes, key=lambda vote: vote[0].excess[vote[1]])[len(self._votes) // 2]
-            changes["evidence"] = sign.seen.format(
-                *(values[step] for values in sign.values)
-            )  # of a typical step
+            by_excess = sorted(self._votes, key=lambda vote: vote[0].excess[vote[1]])
+            sign, typical = by_excess[len(by_excess) // 2]
+            changes["evidence"] = sign.seen.format(*(values[typical] for values in sign.values))
             if self._symptom.error is not None:
                 changes["error"] = round(float(np.nan_to_num(self._symptom.error[self._votes[-1][1]])), 2)
         return self._before.model_copy(update=changes)

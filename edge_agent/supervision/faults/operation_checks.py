@@ -40,7 +40,7 @@ def overrides(evidence: Evidence) -> Iterator[Symptom]:
         if name in evidence.commanded:  # it is followed here only for its cost
             excess = np.full(excess.size, 2.0 * (name in evidence.overridden))
         seen = "the set-points stay at {:.1f} and {:.1f} °C, day and night"
-        sign = Sign(excess, 0, seen, (heating, cooling))
+        sign = Sign(excess, 0, seen, (heating, cooling), late_h=0 if name in evidence.commanded else HELD_H)
         yield Symptom(
             AlarmKind.OVERRIDE, name, [sign], clear_h=0, waste=partial(waste.of_held, evidence, name)
         )
@@ -67,9 +67,7 @@ def running_while_closed(evidence: Evidence) -> Iterator[Symptom]:
         flow = evidence.mean(supply_flow(evidence, name), 0.5)
         seen = "the fan moves {:.0%} of its full flow in the closed hours, though nothing asks for it"
         found[name] = [Sign(only(idle[name], flow / MEASURABLE_FLOW), 4, seen, (flow,))]
-        if not set(zones) & set(
-            evidence.commanded
-        ):  # a planned night flush varies, and a forgotten fan does not
+        if all(system.zones[zone].mode == "shadow" for zone in zones):  # or it may be a planned flush
             fixed = (evidence.spread(ventilation, UNCHANGED_H) == 0) & (
                 np.all([evidence.is_empty(zone, EMPTY_H + UNCHANGED_H) for zone in zones], axis=0)
             )

@@ -176,11 +176,18 @@ class FaultWatch:
 
 
 def _with_last_step(earlier: Window | None, grid: Window, outlook: Outlook) -> Window | None:
-    """A forecast that has just come may start at the step's end, so its value there is the second choice."""
+    """After a restart, the day that the feed has kept fills it.
+
+    A forecast that has just come may start at the step's end, so its value there is the second choice.
+    """
     told = [name for name in FORECAST_CHANNELS if name in outlook]
     if not told and not earlier:
         return None
-    window = (earlier or replace(grid, series={})).slid_to(grid.end, grid.steps)
+    if not earlier:
+        earlier = replace(
+            grid, series={name: outlook[name].at(grid.times + grid.step_s // 2) for name in told}
+        )
+    window = earlier.slid_to(grid.end, grid.steps)
     window = window.with_series({name: window[name] for name in told})
     for name in told:
         middle, end = outlook[name].at(np.array([grid.end - grid.step_s // 2, grid.end]))

@@ -20,7 +20,13 @@ DEW_POINT_HUMP_K, CLEAR_DEW_POINT_HUMP_K, MAX_HUMP_K = 4.5, 7.5, 17.0
 HUMP_OVER_DEW_POINT = 1.5  # the sun's hump comes on top of the air's own
 DRIFT_K, DRIFT_H = 1.25, 6.0
 MAX_OFFSET_K = 4.0  # in all, since retraining would take up a slow drift bit by bit
-WEAK = (AlarmKind.COOLING_WEAK, AlarmKind.HEATING_WEAK, AlarmKind.FAN_FAILED)
+# With these the plant may fail to hold a set-point.
+PLANT_FAULTS = (
+    AlarmKind.COOLING_WEAK,
+    AlarmKind.HEATING_WEAK,
+    AlarmKind.FAN_FAILED,
+    AlarmKind.HEATING_AGAINST_COOLING,
+)
 
 
 def sunlit_outdoor_sensor(evidence: Evidence) -> Iterator[Symptom]:
@@ -44,11 +50,14 @@ def sunlit_outdoor_sensor(evidence: Evidence) -> Iterator[Symptom]:
     by_forecast = "in sunshine the outdoor sensor reads {:.1f} K over the forecast"
     by_dew_point = "the outdoor sensor rises by {:.0f} K by day, and takes the dew point {:.0f} K up with it"
     by_height = "the outdoor sensor rises by {:.0f} K by day and falls again, which is more than air does"
-    signs = [
-        Sign(only(telling, over_k / OVER_FORECAST_K), 2, by_forecast, (over_k,)),
+    humps = [
         Sign(only(clear_day, dew_hump_k / DEW_POINT_HUMP_K), 30, by_dew_point, (hump_k, dew_hump_k)),
         Sign(only(clear_day, dew_hump_k / CLEAR_DEW_POINT_HUMP_K), 1, by_dew_point, (hump_k, dew_hump_k)),
         Sign(only(hump_k > MAX_HUMP_K, hump_k / MAX_HUMP_K), 1, by_height, (hump_k,)),
+    ]
+    signs = [
+        Sign(only(telling, over_k / OVER_FORECAST_K), 2, by_forecast, (over_k,)),
+        *(sign._replace(late_h=2 * HUMP_H) for sign in humps),
     ]
     yield Symptom(AlarmKind.OUTDOOR_SENSOR_IN_SUN, WEATHER, signs, clear_h=72)
 
@@ -59,7 +68,8 @@ def forecast_error_k(evidence: Evidence) -> Floats:
         return np.full(evidence.grid.steps, np.nan)
     error_k = evidence.grid["outdoor_temperature"] - evidence.forecast["outdoor_temperature"]
     usual_k = evidence.lowest(evidence.mean(error_k, 8), 24)
-    return np.asarray(error_k - usual_k.clip(0))
+    reaches_a_night = np.isfinite(evidence.ago(usual_k, 10))
+    return only(reaches_a_night, error_k - usual_k.clip(0))
 
 
 def _hump(evidence: Evidence, values: Floats) -> Floats:
@@ -77,7 +87,8 @@ def drifting_air_sensors(evidence: Evidence) -> Iterator[Symptom]:
         if is_slow(evidence, name):  # a floor shows only air that is far too cold
             short_k = shortfall_k(evidence, name, Mode.HEATING)
             drift_k = np.where(np.isnan(drift_k), only(short_k > DRIFT_K, -short_k), drift_k)
-        drift_k = only(~evidence.at_fault(WEAK, [name, *vars(evidence.system.links[name]).values()]), drift_k)
+        its_plant = [name, *vars(evidence.system.links[name]).values()]
+        drift_k = only(~evidence.at_fault(PLANT_FAULTS, its_plant), drift_k)
         offset_k = drift_k + zone.sensor_offset_k
         seen = "the air sensor reads {:+.1f} K from the thermostat, where it used to read "
         sign = Sign(

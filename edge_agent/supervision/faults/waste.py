@@ -89,16 +89,13 @@ def _at_work(evidence: Evidence, name: str) -> tuple[Flags, Flags]:
     zone_c = evidence.zone_c(name)
     heating, cooling = (evidence.reading(name, f"{mode}_setpoint") for mode in ("heating", "cooling"))
     nearer_heating = ~(zone_c - heating > cooling - zone_c)
-    return (zone_c < heating + AT_WORK_K) & nearer_heating, (zone_c > cooling - AT_WORK_K) & ~(
-        zone_c - heating < cooling - zone_c
-    )
+    nearer_cooling = ~(zone_c - heating < cooling - zone_c)
+    return (zone_c < heating + AT_WORK_K) & nearer_heating, (zone_c > cooling - AT_WORK_K) & nearer_cooling
 
 
 def _bought(evidence: Evidence, zone: str, heating_kw: Floats, cooling_kw: Floats) -> Waste:
     system, links = evidence.system, evidence.system.links[zone]
-    source, electric_kw = (
-        system.heat_sources[links.heat_source],
-        cooling_kw / system.chillers[links.chiller].cop,
-    )
+    source = system.heat_sources[links.heat_source]
+    electric_kw = cooling_kw / system.chillers[links.chiller].cop
     heat_kw = heating_kw / source.rated_efficiency
     return Waste(electric_kw, heat_kw) if source.burns_fuel else Waste(electric_kw + heat_kw, 0.0)
