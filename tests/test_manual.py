@@ -1,6 +1,7 @@
 """The manual's generated page is current, and its links lead somewhere."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -61,3 +62,15 @@ def test_the_pages_that_code_and_units_name_exist():
         for name in re.findall(rb"docs/[\w/-]+\.md", file.read_bytes())
     }
     assert named and [name for name in named if not (ROOT / name).exists()] == []
+
+
+@pytest.mark.parametrize("name", ["configuration", "control", "sensors", "tariffs", "weather", "bridge"])
+def test_the_config_examples_load(name):
+    station = {"station": {"name": "qinghe", "timezone": "UTC"}, "mqtt": {"url": "mqtt://127.0.0.1"}}
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES if page.stem == name)
+    examples = [tomllib.loads(block) for block in re.findall(r"(?s)```toml\n(.*?)```", text)]
+    assert examples
+    for example in examples:
+        if tariff := example.get("zones", {}).get("hall", {}).get("tariff"):
+            tariff.setdefault("per_kwh", 1)  # some examples show only a period or a demand charge
+        Config.model_validate(station | {"zones": {"hall": {}}} | example, context={"unfinished": True})
