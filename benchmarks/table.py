@@ -6,7 +6,7 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from benchmarks import bridge, commands, daemon, inference, ingest
+from benchmarks import bridge, commands, daemon, fault_checks, inference, ingest
 from benchmarks.rows import HEADER
 
 PARTS = {
@@ -18,6 +18,7 @@ PARTS = {
     "drain": daemon.drain_rows,
     "polling": bridge.polling_rows,
     "bridge-day": bridge.day_rows,
+    "fault-checks": fault_checks.rows,
     "help": commands.help_rows,
     "reading": commands.reading_rows,
     "air": commands.air_rows,

@@ -59,8 +59,7 @@ def highest(values: Floats, steps: int) -> Floats:
 def trailing_mean(values: Floats, steps: int) -> Floats:
     """The mean of the last `steps` values. NaN where over half of them are missing."""
     known = np.isfinite(values)
-    sums = np.array([np.where(known, values, 0.0), known]).cumsum(axis=1)
-    sums[:, steps:] = sums[:, steps:] - sums[:, :-steps]
-    return np.asarray(
-        np.divide(sums[0], sums[1], out=np.full(values.size, np.nan), where=2 * sums[1] >= steps)
-    )
+    sums, counts = np.where(known, values, 0.0).cumsum(), known.cumsum()
+    sums[steps:] -= sums[:-steps].copy()
+    counts[steps:] -= counts[:-steps].copy()
+    return np.where(2 * counts >= steps, sums / np.maximum(counts, 1), np.nan)

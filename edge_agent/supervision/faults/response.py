@@ -8,6 +8,7 @@ and the planners see the repaired ones:
     a sunlit outdoor sensor   the weather forecast, wherever the sensor reads over it
 """
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -32,7 +33,7 @@ from edge_agent.supervision.faults.temperature_checks import forecast_error_k
 from edge_agent.supervision.modes import Mode
 from edge_agent.supervision.state import ControlState
 
-CHECK_EVERY_S = 1800
+CHECK_EVERY_S, URGENT_EVERY_S = 3600, 600
 URGENT_LOOK_BACK_S = DAY_S + 3600
 KEPT_S = 8 * DAY_S  # a fault that has ended still spoils the week from which profiles are taken
 CROWD_MARGIN = 1.2  # a zone's share of the counted crowd varies
@@ -78,20 +79,16 @@ class FaultWatch:
     ) -> None:
         self._raw, self._state, self._without_co2 = raw, state, set[str]()
         grid, places = raw.grid, {*system.places, *system.heat_sources, WEATHER}
-        kept = [
-            fault
-            for fault in state.plant.faults
-            if fault.place in places
-            and (
-                abs(grid.end - fault.ended) < KEPT_S
-                if fault.ended
-                else abs(grid.end - fault.last_seen) <= UNSEEN_S
-            )
+        self._faults = [
+            each for each in state.plant.faults if each.place in places and _is_recent(each, grid)
         ]
         self._evidence = Evidence(
             system, calendar, raw, model, forecast=_with_last_step(memory.forecast, grid, outlook)
         )
-        self._faults = detect(self._recent(URGENT_LOOK_BACK_S, kept), URGENT_CHECKS, grid.end - grid.step_s)
+        dead = any(fault.stands and fault.kind is AlarmKind.CO2_SENSOR_DEAD for fault in self._faults)
+        if dead or grid.end % URGENT_EVERY_S < grid.step_s:
+            recent = self._recent(URGENT_LOOK_BACK_S, self._faults)
+            self._faults = detect(recent, URGENT_CHECKS, grid.end - grid.step_s)
         to_repair = [fault for fault in self._faults if fault.raised and fault.kind in REPAIRED]
         self.memory = WatchMemory(
             self._evidence.forecast, frozenset((f.kind, f.place, f.since) for f in to_repair)
@@ -105,7 +102,8 @@ class FaultWatch:
 
     def findings(self, estimates: Estimates | None) -> Findings:
         grid, checked_until, faults = self._raw.grid, self._state.plant.faults_checked_until, self._faults
-        if not 0 <= grid.end - checked_until < CHECK_EVERY_S:
+        stagger_s = zlib.crc32(self._evidence.system.name.encode())  # so that systems take turns
+        if (grid.end + stagger_s) // CHECK_EVERY_S != (checked_until + stagger_s) // CHECK_EVERY_S:
             zones = self._state.zones
             self._evidence.estimates = estimates
             self._evidence.commanded = [name for name, zone in zones.items() if zone.mode is Mode.ACTIVE]
@@ -130,10 +128,8 @@ class FaultWatch:
         if fault.kind is AlarmKind.OUTDOOR_SENSOR_IN_SUN:
             places, series = [WEATHER, *self._evidence.system.zones], self._weather_in_the_shade()
         elif fault.kind is AlarmKind.CO2_SENSOR_DRIFT:  # one that reads high only brings more air
-            places, series = (
-                [fault.place],
-                {"co2": self.record.places[fault.place]["co2"] - min(fault.error, 0)},
-            )
+            corrected = self.record.places[fault.place]["co2"] - min(fault.error, 0)
+            places, series = [fault.place], {"co2": corrected}
         else:
             places, series = [fault.place], self._co2_by_counts(fault)
         during = (grid.times >= fault.since) & (grid.times < (fault.ended or grid.end))
@@ -173,6 +169,13 @@ class FaultWatch:
                 by_forecast, forecast["outdoor_humidity"], sensed["outdoor_humidity"]
             ),
         }
+
+
+def _is_recent(fault: Fault, grid: Window) -> bool:
+    """A clock that has been set back leaves faults in the future, which go too."""
+    if fault.ended:
+        return abs(grid.end - fault.ended) < KEPT_S
+    return abs(grid.end - fault.last_seen) <= UNSEEN_S + 2 * CHECK_EVERY_S
 
 
 def _with_last_step(earlier: Window | None, grid: Window, outlook: Outlook) -> Window | None:
