@@ -12,12 +12,14 @@ from edge_agent.core.times import iso
 from edge_agent.supervision.faults.co2_checks import EMPTY_PPM
 from edge_agent.supervision.faults.evidence import Evidence
 from edge_agent.supervision.faults.latch import Fault
+from edge_agent.supervision.faults.self_checks import SELF
 from training.diagnosis.faults import evidence_of, find_faults, without_faults
 from training.history.system import SystemHistory
 from training.identification.data_checks import MIN_DAYS, complete_steps
 from training.identification.identify import identify
 
 MAX_REFERENCE_DAYS = 21  # a longer fit takes longer, and may reach into a fault
+SAME_SEASON_S = 60 * DAY_S
 
 
 class Gap(NamedTuple):
@@ -44,7 +46,15 @@ def diagnose(history: SystemHistory, in_service: BuildingModel | None = None) ->
     else:
         model, reference = _reference_model(history)
     evidence = evidence_of(history, model)
-    return Diagnosis(evidence, find_faults(evidence, history.alarmed), reference, _gaps(history))
+    faults = [each for each in find_faults(evidence, history.alarmed) if not _is_only_the_season(each, model)]
+    return Diagnosis(evidence, faults, reference, _gaps(history))
+
+
+def _is_only_the_season(fault: Fault, model: BuildingModel | None) -> bool:
+    """Far from the days that it was fitted on, a model's own error looks like a loss of efficiency."""
+    if not model or fault.kind not in SELF:
+        return False
+    return not model.trained_from - SAME_SEASON_S < fault.since < model.trained_until + SAME_SEASON_S
 
 
 def _reference_model(history: SystemHistory) -> tuple[BuildingModel | None, str]:

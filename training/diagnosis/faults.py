@@ -32,7 +32,7 @@ SPOILT = {
     AlarmKind.OUTDOOR_SENSOR_IN_SUN: ("outdoor_temperature", "outdoor_humidity"),
 }
 MIN_HEALTHY_SHARE = 0.5
-# A fault is there before it shows: a drift until it is large enough, and the others until the plant is used.
+# A fault may be there before its first sign and after its last, as in a night. A drift must first grow.
 DRIFTS = (AlarmKind.CO2_SENSOR_DRIFT, AlarmKind.TEMPERATURE_SENSOR_DRIFT)
 DRIFT_HIDDEN_S, HIDDEN_S = 2 * DAY_S, DAY_S // 2
 
@@ -101,9 +101,11 @@ def without_faults(
     """
     history, notes = history.without_stuck()
     readings, record = dict(history.readings), history.record()
+    grid = record.grid
     for shown in faulty_spans(history, model):
         hidden_s = DRIFT_HIDDEN_S if shown.kind in DRIFTS else HIDDEN_S
-        span = shown._replace(start=max(shown.start - hidden_s, record.grid.start))
+        start, end = max(shown.start - hidden_s, grid.start), min(shown.end + HIDDEN_S, grid.end)
+        span = shown._replace(start=start, end=end)
         steps, where = _spoilt_steps(history, record, span), _spoilt_places(history, span)
         channels = SPOILT.get(span.kind, (*AIR, *METERS))
         measured = np.isfinite(record.places[where[0]]["temperature"])
