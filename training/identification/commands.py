@@ -1,5 +1,6 @@
 """`edge-train identify`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -49,8 +50,9 @@ def identify(
             continue
         if until:
             history = history.until(parse_moment(until, site.station.timezone))
-        if start:
+        if start:  # the daemon's alarms may only say that the old model no longer fits
             history = history.between(parse_moment(start, site.station.timezone), history.span.end)
+            history = replace(history, alarmed=())
         history, left_out = without_faults(history)
         found = identification.identify(each, history.record(), site.station.name)
         if not found.model:
