@@ -1,6 +1,5 @@
 """A simulated hall with every channel, its trained bundle, and stations of many such zones."""
 
-import re
 import shutil
 import time
 from contextlib import closing
@@ -8,26 +7,29 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
-import training.demo
 from edge_agent.config import load_config
+from edge_agent.control.system import alone
 from edge_agent.core.calendar import Calendar
-from edge_agent.core.channels import CHANNELS
+from edge_agent.core.channels import CHANNELS, OUTDOOR, WEATHER
 from edge_agent.core.window import Window
 from edge_agent.storage.database import Database
 from edge_agent.storage.store import Store
 from tests.daemons import write_config
 from tests.offline import NOWHERE
 from training.forecasting.fit import fit_bundle
-from training.simulation.hall import Hall
-from training.simulation.surroundings import simulate_surroundings
-from training.simulation.timer import run_history
+from training.simulation.sample import FABRICS
+from training.simulation.station import Station
+from training.simulation.surroundings import Town
 
 DAYS, DAY_S, TIMEZONE = 36, 86_400, "UTC"
 SCRATCH = TemporaryDirectory()
-_DEMO = Path(training.demo.__file__).with_name("station.toml").read_text()
-SETTINGS = re.sub("bundle = .*", "", _DEMO.partition("[zones.hall]")[2].partition("[[")[0])
+SETTINGS = f"""mode = "active"
+hours.daily = ["06:00-23:00"]
+limits.cooling_range = [23, 32]
+plant = {{ volume_m3 = 24000, airflow_m3s = 16, fan_kw = 36, cooling_kw = 800, heating_kw = 400, cop = 3.4 }}
+tariff.per_kwh = {[0.4] * 7 + [0.8] * 3 + [1.3] * 3 + [0.8] * 4 + [1.3] * 5 + [0.8, 0.4]}
+"""
+SUMMER = 1_781_481_600  # 2026-06-15T00:00Z
 
 
 @cache
@@ -38,9 +40,12 @@ def _settings():
 @cache
 def history():
     """It runs past today, so that any recent moment has weeks behind it."""
-    readings = run_history(Hall(_settings().plant, simulate_surroundings(DAYS, 1), 1), DAYS, 1)
-    series = {name: np.array([reading[name] for reading in readings], float) for name in readings[0]}
-    return Window((int(time.time()) // DAY_S + 2 - DAYS) * DAY_S, 300, len(readings), series)
+    town = Town(SUMMER, DAYS, Calendar(), seed=1)
+    hall = Station(alone("hall", _settings()), Calendar(), FABRICS, town, SUMMER, 300)
+    hall.run(DAYS * DAY_S // 300)
+    readings = hall.windows(hall.readings)
+    series = {**readings["hall"].series, **{name: readings[WEATHER][name] for name in OUTDOOR}}
+    return Window((int(time.time()) // DAY_S + 2 - DAYS) * DAY_S, 300, len(hall.readings), series)
 
 
 @cache

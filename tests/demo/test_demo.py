@@ -5,21 +5,16 @@ import sys
 from pathlib import Path
 
 import psutil
-import pytest
 
-from edge_agent.control.settings import Plant
-from edge_agent.messages import Setpoints
-from training.history.load import load_history
+from edge_agent.config import load_config
+from training.history.load_system import Request, load_system
+from training.simulation import sample
 from training.simulation.broker import embedded_broker
-from training.simulation.hall import Hall
-from training.simulation.surroundings import simulate_surroundings
-
-PLANT = Plant(volume_m3=24_000, airflow_m3s=16, fan_kw=36, cooling_kw=800, heating_kw=400)
 
 
 def test_the_demo_runs_a_day_and_ends_with_the_path_of_its_picture(tmp_path):
     program = Path(sys.executable).with_name("edge-train")
-    command = [program, "demo", "--out", "out", "--days", "4", "--effort", "0.02"]
+    command = [program, "demo", "--out", "out", "--days", "8", "--step", "15min", "--effort", "0"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stderr
@@ -30,10 +25,18 @@ def test_the_demo_runs_a_day_and_ends_with_the_path_of_its_picture(tmp_path):
     assert lines[-1].endswith(str(page))
     assert "simulated" in page.read_text(encoding="utf-8")
     figures = json.loads(page.with_suffix(".json").read_text())
-    assert figures["commands"] == 288
-    assert any(source.startswith("cascade") for source in figures["sources"])
-    assert figures["agent"]["peak_temperature"] < 26.5 and figures["agent"]["peak_co2"] < 1_150
-    assert load_history([page.with_name("simulated-history.csv")]).window.steps == 4 * 288
+    assert figures["commands"] == 96
+    assert figures["planners"] == {"optimiser": 96}
+    agent, rule = figures["agent"], figures["rule"]
+    assert agent["total_cost"] < 0.95 * rule["total_cost"] and agent["peak_kw"] < rule["peak_kw"]
+    assert rule["total_cost"] < figures["time_clock"]["total_cost"]
+    assert agent["discomfort_kh"] < 0.5 and agent["co2_ppmh"] < 15
+    config, history = (
+        load_config(page.with_name("simulated-station.toml")),
+        [page.with_name("simulated-history.csv")],
+    )
+    loaded = load_system(Request(history), config, config.systems[sample.METER])
+    assert loaded.readings[sample.METER]["plant_kw"].size == 8 * 96
 
 
 def test_the_broker_listens_on_loopback_only_and_goes_away():
@@ -42,17 +45,3 @@ def test_the_broker_listens_on_loopback_only_and_goes_away():
         assert [each.laddr.ip for each in sockets if each.laddr.port == port] == ["127.0.0.1"]
     with socket.socket() as probe:
         assert probe.connect_ex(("127.0.0.1", port)) != 0
-
-
-def morning(cooling_setpoint, ventilation):
-    hall = Hall(PLANT, simulate_surroundings(1, seed=1), seed=1)
-    told = Setpoints(heating_setpoint=18, cooling_setpoint=cooling_setpoint, ventilation=ventilation)
-    return [hall.step(told) for _ in range(9 * 12)][-1]
-
-
-def test_the_plant_obeys_and_its_work_costs_power():
-    usual, cooler, fresher = morning(26, 0.4), morning(23, 0.4), morning(26, 1)
-    assert usual["temperature"] == pytest.approx(26, abs=0.2)
-    assert cooler["temperature"] == pytest.approx(23, abs=0.2)
-    assert fresher["co2"] < usual["co2"] - 100
-    assert min(cooler["power_kw"], fresher["power_kw"]) > usual["power_kw"]

@@ -2,105 +2,83 @@
 
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-import numpy as np
-
-from edge_agent.config import Config, load_config
-from edge_agent.core.calendar import Calendar
-from edge_agent.core.window import Window
+from edge_agent.config import Config
+from edge_agent.core.calendar import DAY_S
 from edge_agent.messages import CommandMessage, PlanMessage, place_topic
-from training.forecasting.fit import fit_bundle
+from training.history.system import SystemHistory
+from training.simulation import sample
 from training.simulation.broker import embedded_broker
-from training.simulation.hall import Hall, Reading
 from training.simulation.lockstep import daemon_in_lockstep
-from training.simulation.surroundings import simulate_surroundings
-from training.simulation.timer import DAY_STEPS, best_timer_day, run_history, timer
+from training.simulation.station import Station
 
 ZONE = "hall"
-FIRST_DAY = "2026-05-25"  # a Monday
+DAY = date(2026, 7, 15)  # the first of a billing period
 SHOWN_EVERY_S = 3_600
-HEADING = "time   hall °C  CO2 ppm | heat °C  cool °C  fresh air  reason"
+HEADING = "time   hall °C  CO2 ppm  meter kW | cool °C  fresh air  reason"
 
 
 @dataclass(frozen=True)
 class Day:
     config: Config
-    history: Window
-    with_agent: Window
-    with_timer: Window  # the same weather and crowds, from the same state
-    plans: list[PlanMessage]  # these and the commands were issued at the start of each step
+    history: SystemHistory
+    with_agent: Station
+    baselines: dict[str, Station]  # the same weather and crowds, from the same state
+    plans: list[PlanMessage]  # these and the commands are the hall's, from the start of each step
     commands: list[CommandMessage]
 
 
-def run_demo(history_days: int, effort: float, seed: int) -> Day:
+def run_demo(history_days: int, step_s: int, effort: float, seed: int) -> Day:
     with tempfile.TemporaryDirectory(prefix="station-edge-demo-") as folder, embedded_broker() as port:
-        config = _configure(Path(folder), port)
-        station, zone = config.station, config.zones[ZONE]
-        assert zone.bundle
-        _say(f"Simulating {history_days} days of a waiting hall on its timer")
-        hall = Hall(zone.plant, simulate_surroundings(history_days + 1, seed), seed)
-        past = run_history(hall, history_days, seed)
-        start = datetime.fromisoformat(FIRST_DAY).replace(tzinfo=ZoneInfo(station.timezone))
-        history = _window(int(start.timestamp()), station.step_seconds, past)
+        config = sample.write_config(
+            Path(folder, "station.toml"), "active", step_s, port, forecasts=effort > 0
+        )
+        _say(f"Simulating {history_days} days of a station under its own control")
+        station = sample.station_at(config, DAY, history_days, 1, seed)
+        history = sample.history_of(station, config.station.name)
+        baselines = sample.baselines(station, DAY_S // step_s)
 
-        _say("Training a model on them")
-        fitted = fit_bundle(history, zone.bundle, Calendar(station.timezone), zone, seed=seed, effort=effort)
-        _say(fitted.summary)
+        _say("Identifying its building model")
+        found = sample.commission(config, station)
+        _say(found.summary)
+        if bundle := config.zones[ZONE].bundle:
+            _say("\nTraining the hall's forecasts")
+            from training.forecasting.fit import Building, fit_zone  # JAX takes seconds to load
+
+            _say(fit_zone(history, ZONE, bundle, Building(found.model), seed=seed, effort=effort).summary)
 
         _say(f"\nRunning the daemon through the next day, with a broker on {config.mqtt.url}")
-        with_timer = _window(history.end, history.step_s, best_timer_day(hall, zone.limits.co2_ppm))
-        plans, commands, readings = zip(*_served_steps(config, hall, past, history.end), strict=True)
-    with_agent = _window(history.end, history.step_s, readings)
-    return Day(config, history, with_agent, with_timer, list(plans), list(commands))
+        plans, commands = zip(*_served_steps(config, station), strict=True)
+    return Day(config, history, station, baselines, list(plans), list(commands))
 
 
-def _configure(folder: Path, port: int) -> Config:
-    text = Path(__file__).with_name("station.toml").read_text(encoding="utf-8")
-    (folder / "station.toml").write_text(text.replace("PORT", str(port)), encoding="utf-8")
-    return load_config(folder / "station.toml")
+def _served_steps(config: Config, station: Station) -> Iterator[tuple[PlanMessage, CommandMessage]]:
+    """The plant obeys what comes over MQTT, and its own control when it is released."""
+    plan_topic, command_topic = (place_topic(config.station.name, ZONE, kind) for kind in ("plan", "command"))
+    print(f"What the hall's controller receives on {command_topic}, hourly:\n{HEADING}")
+    with daemon_in_lockstep(config, station.time) as daemon:
+        for _ in range(DAY_S // station.step_s):
+            for place, reading in station.readings[-1].items():
+                daemon.report(place, station.time, [reading])
+            daemon.cycle(station.time)
+            command = CommandMessage.model_validate_json(daemon.received[command_topic])
+            if station.time % SHOWN_EVERY_S == 0:
+                print(_row(station, command), flush=True)
+            station.step(sample.commands_in(daemon.received, config))
+            yield PlanMessage.model_validate_json(daemon.received[plan_topic]), command
 
 
-def _served_steps(
-    config: Config, hall: Hall, past: list[Reading], start: int
-) -> Iterator[tuple[PlanMessage, CommandMessage, Reading]]:
-    """The plant obeys what comes over MQTT, and its timer when it is released."""
-    name, step_s, timezone = (
-        config.station.name,
-        config.station.step_seconds,
-        ZoneInfo(config.station.timezone),
-    )
-    print(f"What the controller receives on {place_topic(name, ZONE, 'command')}, hourly:\n{HEADING}")
-    with daemon_in_lockstep(config, start) as daemon:
-        unreported = past
-        for now in range(start, start + DAY_STEPS * step_s, step_s):
-            daemon.report(ZONE, now, unreported)
-            daemon.cycle(now)
-            plan = PlanMessage.model_validate_json(daemon.received[place_topic(name, ZONE, "plan")])
-            command = CommandMessage.model_validate_json(daemon.received[place_topic(name, ZONE, "command")])
-            if now % SHOWN_EVERY_S == 0:
-                print(_row(datetime.fromtimestamp(now, timezone), unreported[-1], command), flush=True)
-            unreported = [hall.step(command.setpoints or timer(hall))]
-            yield plan, command, unreported[0]
-
-
-def _row(time: datetime, air: Reading, command: CommandMessage) -> str:
-    told = command.setpoints
-    values = (
-        f"{told.heating_setpoint:7.1f}  {told.cooling_setpoint:7.1f}  {told.ventilation:9.0%}"
-        if told
-        else f"{'released':>27}"
-    )
-    return f"{time:%H:%M}  {air['temperature']:7.1f}  {air['co2']:7.0f} | {values}  {command.reason}"
-
-
-def _window(start: int, step_s: int, readings: Sequence[Reading]) -> Window:
-    series = {name: np.array([reading[name] for reading in readings], float) for name in readings[0]}
-    return Window(start, step_s, len(readings), series)
+def _row(station: Station, command: CommandMessage) -> str:
+    time = datetime.fromtimestamp(station.time, ZoneInfo(station.calendar.timezone))
+    air, meter, told = station.readings[-1][ZONE], station.readings[-1][sample.METER], command.setpoints
+    seen = f"{air['temperature']:7.1f}  {air['co2']:7.0f}  {meter['power_kw']:8.0f}"
+    values = f"{told.cooling_setpoint:7.1f}  {told.ventilation:9.0%}" if told else f"{'released':>18}"
+    return f"{time:%H:%M}  {seen} | {values}  {command.reason}"
 
 
 def _say(progress: str) -> None:
