@@ -88,9 +88,23 @@ def zone() -> Dashboard:
 
 
 def power() -> Dashboard:
-    meter = _choice("zone", "planned_power", "zone", IN_STATION).label("meter")
+    meter = _choice("zone", ["planned_power", "bill"], "zone", IN_STATION).label("meter")
     planned = {"power_kw": "meter, planned", "plant_kw": "plant, planned", "fuel_kw": "fuel, planned"}
+    so_far = {"energy_cost": "energy", "demand_cost": "demand charges"}
     panels = [
+        steps(
+            "The billing period's cost so far",
+            "locale",
+            of_zone(columns("last", so_far), "bill"),
+            about="Of the whole meter and its fuel, in the tariff's currency. A gap costs nothing.",
+        ).min(0),
+        steps(
+            "The billing period's peak so far",
+            "kwatt",
+            of_zone(columns("last", {"peak_kw": "peak so far"}), "bill"),
+            of_zone(columns("mean", {"power_kw": "meter, measured"}), "reading"),
+            about="The highest mean over a quarter of an hour, at any time of day.",
+        ).min(0),
         steps(
             "Planned power",
             "kwatt",
@@ -99,19 +113,20 @@ def power() -> Dashboard:
             about="Hourly means. In shadow mode the plan is advice, so the meter will not follow it.",
         ).span(24),
         steps(
-            "Planned cost an hour",
+            "Cost an hour",
             "short",
-            of_zone(columns("mean", {"cost_per_h": "cost"}), "planned_power"),
-            about="The plant's electricity and fuel, in the tariff's currency, without demand charges.",
+            of_zone(columns("mean", {"cost_per_h": "plant, planned"}), "planned_power"),
+            of_zone(columns("mean", {"cost_per_h": "meter, measured"}), "bill"),
+            about="Electricity and fuel, in the tariff's currency, without demand charges.",
         ).span(24),
         band("power_kw", "forecast").title("Power, to 2 hours ahead").span(24),
     ]
-    choices = [_choice("station", "health", "station"), meter]
+    choices = [_choice("station", ["health"], "station"), meter]
     return _board("power", "Power and cost", choices, panels).time("now-24h", "now+48h")
 
 
 def accuracy() -> Dashboard:
-    lead = _choice("lead", "forecast_lead", "lead_min", IN_ZONE).label("minutes ahead")
+    lead = _choice("lead", ["forecast_lead"], "lead_min", IN_ZONE).label("minutes ahead")
     lead.sort(model.VariableSort.NUMERICAL_ASC).current(model.VariableOption(text="30", value="30"))
     skills, coverages = ({f"{kind}_{name}": AIR[name][0] for name in AIR} for kind in ("skill", "coverage"))
     serving = columns("last", {"source": "source", "model": "model"})
@@ -175,18 +190,19 @@ def _status(title: str, query: InfluxQL, height: int) -> table.Panel:
     )
 
 
-def _choice(name: str, measurement: str, tag: str, where: str = "") -> QueryVariable:
+def _choice(name: str, measurements: Sequence[str], tag: str, where: str = "") -> QueryVariable:
+    sources = ", ".join(f'"{each}"' for each in measurements)
     return (
         QueryVariable(name)
         .datasource(DATASOURCE)
-        .query(f'SHOW TAG VALUES FROM "{measurement}" WITH KEY = "{tag}"' + (where and f" WHERE {where}"))
+        .query(f'SHOW TAG VALUES FROM {sources} WITH KEY = "{tag}"' + (where and f" WHERE {where}"))
         .refresh(model.VariableRefresh.ON_DASHBOARD_LOAD)
         .allow_custom_value(False)
     )
 
 
 def _zone_choice() -> list[QueryVariable]:
-    return [_choice("station", "health", "station"), _choice("zone", "health", "zone", IN_STATION)]
+    return [_choice("station", ["health"], "station"), _choice("zone", ["health"], "zone", IN_STATION)]
 
 
 def _board(

@@ -84,6 +84,11 @@ class Outlooks:
             outlook |= {name: paid(day_ahead, series) for name, series in published.items()}
         return outlook
 
+    def prices_paid(self, tariff: Tariff) -> OutlookSeries | None:
+        """All the day-ahead prices that are kept, however old the newest is."""
+        kept = self._prices[price_feed(tariff.day_ahead)].kept if tariff.day_ahead else {}
+        return paid(tariff.day_ahead, kept["per_kwh"].series) if tariff.day_ahead and kept else None
+
     def accept(self, topic: str, payload: bytes, now: float) -> None:
         """An empty payload only clears the broker's retained message."""
         for feed in self.by_topic.get(topic, ()) if payload else ():

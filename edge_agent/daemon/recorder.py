@@ -10,9 +10,13 @@ from itertools import count
 from edge_agent.config import StationConfig
 from edge_agent.control.mpc.consequences import PlannedPower
 from edge_agent.control.setpoint import Setpoint
+from edge_agent.control.system import System
 from edge_agent.core.alarms import AlarmKind
+from edge_agent.core.calendar import Calendar
+from edge_agent.core.outlook import OutlookSeries
 from edge_agent.daemon.alarms import STATION, AlarmBoard
 from edge_agent.daemon.housekeeping import Housekeeping, StoreGuard
+from edge_agent.daemon.running_bill import RunningBill
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.links.points import Field, Points
 from edge_agent.messages import PlaceStatus
@@ -33,7 +37,8 @@ class Recorder:
         housekeeping: Housekeeping,
     ) -> None:
         self._station, self._alarms, self._housekeeping = station.name, alarms, housekeeping
-        self._step_s = station.step_seconds
+        self._step_s, self._calendar = station.step_seconds, Calendar(station.timezone, station.country)
+        self._bills: dict[str, RunningBill] = {}
         self._store, self._outbox, self._guard = store, outbox, guard
 
     def saved_state(self, name: str) -> SavedState | None:
@@ -78,6 +83,17 @@ class Recorder:
     def save_power(self, meter: str, power: PlannedPower) -> None:
         if self._outbox:
             self._outbox.put(Worth.CURVE, Points(self._station, meter).planned_power(power))
+
+    def save_bill(self, system: System, issued_at: int, prices: OutlookSeries | None) -> None:
+        if self._outbox:
+            if system.name not in self._bills:
+                self._bills[system.name] = RunningBill(
+                    system, self._calendar, self._store.steps, self._step_s
+                )
+            if fields := self._bills[system.name].fields(issued_at, prices):
+                self._outbox.put(
+                    Worth.DIAGNOSTIC, [Points(self._station, system.name).bill(issued_at, fields)]
+                )
 
     def save_place(
         self, place: str, issued_at: int, status: PlaceStatus, plant: PlantDecision | None = None

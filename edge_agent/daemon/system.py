@@ -202,7 +202,8 @@ class SystemRunner:
             self._interlocks.hold(name) or self._histories[name].stale_cause() for name in zones
         ):
             return Conduct.HELD
-        return Conduct.OVERRIDDEN if AlarmKind.READBACK_MISMATCH in kinds else Conduct.FOLLOWED
+        disobeyed = kinds & {AlarmKind.READBACK_MISMATCH, AlarmKind.OVERRIDE}
+        return Conduct.OVERRIDDEN if disobeyed else Conduct.FOLLOWED
 
     def _raise_alarms(self, outcome: Outcome, stale: Mapping[str, str]) -> None:
         alarms = self._alarms
@@ -234,6 +235,9 @@ class SystemRunner:
                 recorder.save_forecast(name, forecast)
             if outcome.power:
                 recorder.save_power(self._system.name, outcome.power)
+            recorder.save_bill(
+                self._system, self.issued_at, self._outlooks.prices_paid(self._system.meter.tariff)
+            )
             for report in reports:
                 name = report.place
                 if name in decision.zones:

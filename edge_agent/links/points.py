@@ -56,6 +56,9 @@ class Points:
     def planned_power(self, power: PlannedPower) -> list[str]:
         return [self._line("planned_power", time, fields) for time, fields in power.by_hour(DECIMALS).items()]
 
+    def bill(self, time: float, fields: Mapping[str, float]) -> str:
+        return self._line("bill", time, fields)
+
     def command(self, time: float, command: AnyCommand, model: str | None) -> str:
         fields = command.model_dump(include={"epoch", "sequence", "reason", "valid_until"})
         fields |= command.setpoints.model_dump() if command.setpoints else {}
