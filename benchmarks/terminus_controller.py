@@ -29,6 +29,7 @@ from training.forecasting.commands import fit
 from training.identification.commands import identify
 from training.retraining.building_round import retrain_building
 from training.retraining.round import Round, SystemTarget
+from training.savings.commands import savings
 from training.simulation.rig import Rig
 
 STATION, METER, CHILLER, HEAT, GATES = "terminus", "station", "chiller", "heat", "gates"
@@ -248,7 +249,10 @@ def main():
     parser.add_argument("--keep", type=Path, help="a new folder for the config, the store and the models")
     parser.add_argument("--trial", action="store_true", help="alternate with the station's own control")
     parser.add_argument("--seed", type=int, default=0, help="of the trial's schedule")
+    parser.add_argument("--report", type=Path, help="write the trial's savings report here at the end")
     arguments = parser.parse_args()
+    if arguments.report and not arguments.trial:
+        parser.error("--report needs --trial")
     logging.basicConfig(format="%(levelname)s %(message)s")
     site = json.loads((arguments.site / "site.json").read_text())
     first = json.loads(sys.stdin.readline())
@@ -265,6 +269,9 @@ def main():
         config = configured(path, tables | {"trial": {"seed": arguments.seed}})
         with closing(Rig(config, start + MAX_DELAY_S)) as rig:
             serve(rig, chain([first], map(json.loads, sys.stdin)), arguments.retrain_days * DAY_S)
+        if arguments.report:
+            with redirect_stdout(sys.stderr):
+                savings(config=path, out=arguments.report)
 
 
 if __name__ == "__main__":

@@ -10,9 +10,10 @@ from training.history import commands as history
 from training.identification import commands as identification
 from training.passengers import commands as passengers
 from training.retraining import commands as upkeep_commands
+from training.savings import commands as savings
 
 app = new_app("Train and evaluate a station's models, and forecast its passengers.")
-for commands in (history, environment, identification, diagnosis, upkeep_commands, passengers, demo):
+for commands in (history, environment, identification, diagnosis, savings, upkeep_commands, passengers, demo):
     app.add_typer(commands.app)
 
 

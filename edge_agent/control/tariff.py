@@ -119,9 +119,7 @@ def bill(
     the part of it that the steps cover.
     """
     end, hours = start + power_kw.size * step_s, step_s / HOUR_S
-    price = _mean_prices(tariff, calendar, start, step_s, power_kw.size)
-    if per_kwh is not None:
-        price = np.where(np.isnan(per_kwh), price, per_kwh)
+    price = step_prices(tariff, calendar, start, step_s, power_kw.size, per_kwh)
     fuel_kwh = 0.0 if fuel_kw is None else float(np.nansum(fuel_kw)) * hours
     if fuel_kwh and tariff.fuel_per_kwh is None:
         raise ConfigError("fuel was burnt, but the tariff has no price for it; set fuel_per_kwh")
@@ -139,6 +137,14 @@ def bill(
         periods=tuple(periods),
         missing_s=int(np.isnan(power_kw).sum()) * step_s,
     )
+
+
+def step_prices(
+    tariff: Tariff, calendar: Calendar, start: int, step_s: int, steps: int, per_kwh: Floats | None = None
+) -> Floats:
+    """What `bill` charges for a kWh in each step."""
+    price = _mean_prices(tariff, calendar, start, step_s, steps)
+    return price if per_kwh is None else np.where(np.isnan(per_kwh), price, per_kwh)
 
 
 class _LocalTimes:

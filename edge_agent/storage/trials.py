@@ -5,6 +5,7 @@ a tally of its trial day, which is kept for good.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -53,3 +54,15 @@ def read_trials(state_dir: Path) -> TrialRecord:
             for system, start, conduct, count in sql.execute("SELECT * FROM trial_days"):
                 seconds[system, start][Conduct(conduct)] = count
             return TrialRecord(Trials(database).all(), dict(seconds))
+
+
+def commanded_span(state_dir: Path, zones: Sequence[str], start: int, end: int) -> tuple[int, int] | None:
+    """The first and last of the zones' stored commands between two times, if there are any."""
+    query = "SELECT min(sent_at), max(sent_at) FROM commands WHERE place = ? AND sent_at >= ? AND sent_at < ?"
+    with closing(Database(state_dir, read_only=True)) as database:
+        if not database.path.exists():
+            return None
+        with database.transaction() as sql:
+            rows = [sql.execute(query, (zone, start, end)).fetchone() for zone in zones if format_of(sql) > 1]
+    times = [time for row in rows for time in row if time is not None]
+    return (min(times), max(times)) if times else None

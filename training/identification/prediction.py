@@ -26,9 +26,9 @@ SIMULATED: tuple[TracerName, ...] = ("humidity_ratio", "co2")
 Predictions = dict[tuple[str, str], Floats]  # by place and channel, each shaped (..., runs, steps)
 
 
-def coarsened(record: Record) -> Record:
-    """In steps of about STEP_S. The air has its value at each step's end, and the rest their means."""
-    factor = max(STEP_S // record.grid.step_s, 1)
+def coarsened(record: Record, step_s: int = STEP_S) -> Record:
+    """In steps of about `step_s`. The air has its value at each step's end, and the rest their means."""
+    factor = max(step_s // record.grid.step_s, 1)
 
     def merged(place: str, name: str) -> Floats:
         if name in AIR:
