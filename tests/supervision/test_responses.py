@@ -93,7 +93,7 @@ def test_an_overridden_zone_is_planned_around_until_the_operator_lets_go(tmp_pat
 
 def test_the_rule_plans_while_the_plant_is_weak_and_the_optimiser_resumes_after_it(tmp_path):
     station = Station(tmp_path, HUMID, 10)
-    alarm = station.run(defects.WEAK_PLANT, 5)["cooling-weak", "hall"]
+    alarm = station.run(defects.WEAK_PLANT, 6)["cooling-weak", "hall"]
     assert "over the cooling set-point" in alarm["evidence"] and "chilled water" in alarm["remedy"]
     assert station.planner == "rule: cooling-weak at hall"
     assert station.run(HEALTHY, 1).keys() == {("cooling-weak", "hall")}
