@@ -4,14 +4,12 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from unittest.mock import patch
 
 from edge_agent.core.calendar import DAY_S
 from tests.control import hall
 
 ONSET = hall.MONDAY + hall.HISTORY_DAYS * DAY_S
-POINTS = ("heating_setpoint", "cooling_setpoint", "ventilation")
 
 
 def nothing(*_):
@@ -42,21 +40,16 @@ WEAK_PLANT = Defect(plant_kw=12)
 WASTEFUL = Defect(sensed=lambda row, days: {"power_kw": 2 * row["power_kw"]})
 
 
-@cache
-def _commissioned(climate):
-    return hall.commissioned(*climate)
-
-
 class FaultyHall:
     def __init__(self, climate):
-        self.true = copy.copy(_commissioned(climate))
-        self.true.rows, self.true.rng = list(self.true.rows), copy.deepcopy(self.true.rng)
+        self.true = hall.commissioned(*climate)
         self.sensed = copy.copy(self.true)
         self.sensed.rows = list(self.true.rows)
 
     def step(self, defect, *command):
-        shown = dict(zip(POINTS, command, strict=True)) | defect.held()
-        with patch.object(hall, "PLANT_KW", defect.plant_kw):
+        shown = dict(zip(hall.SETPOINTS, command, strict=True)) | defect.held()
+        zone = self.true.station.zones[hall.ZONE]
+        with patch.multiple(zone, _heating_kw=defect.plant_kw, _coil_kw=0.7 * defect.plant_kw):
             self.true.step(*(shown | defect.obeyed()).values())
         row = self.true.rows[-1] | shown
         self.sensed.rows.append(row | defect.sensed(row, (self.true.time - ONSET) / DAY_S))

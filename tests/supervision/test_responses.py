@@ -14,7 +14,7 @@ from tests.history.test_building_models import run
 from tests.offline import Rig
 from tests.shared_plant import VARIABLE_VOLUME, shared_config, stamped
 from tests.supervision import faulty_hall as defects
-from tests.supervision.faulty_hall import HEALTHY, POINTS, FaultyHall
+from tests.supervision.faulty_hall import HEALTHY, FaultyHall
 from training.cli import app
 
 ZONE = f"""mode = "active"
@@ -53,7 +53,7 @@ class Station:
 
     def run(self, defect, hours):
         for _ in range(round(hours * 3600 / STEP_S)):
-            self.hall.step(defect, *map(self.rig.commands[-1]["setpoints"].get, POINTS))
+            self.hall.step(defect, *map(self.rig.commands[-1]["setpoints"].get, hall.SETPOINTS))
             self._report(STEP_S)
         return alarms_of(self.rig)
 
