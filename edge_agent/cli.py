@@ -84,10 +84,10 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Say whether the daemon is working. Status 0 if so, 1 with alarms, 2 if it is not running."""
-    from edge_agent.config import load_config
     from edge_agent.diagnostics.status import read_status
+    from edge_agent.links.config_watch import config_in_force
 
-    report = read_status(load_config(config))
+    report = read_status(config_in_force(config))
     print(report.as_json() if as_json else report.as_text())
     raise typer.Exit(report.exit_status)
 
@@ -103,11 +103,11 @@ def explain(
     ] = None,
 ) -> None:
     """Say what the agent saw, expected and commanded at a time, why, and whether the plant obeyed."""
-    from edge_agent.config import load_config
     from edge_agent.diagnostics.explain import explanation
+    from edge_agent.links.config_watch import config_in_force
     from edge_agent.operating.when import past_time
 
-    settings = load_config(config)
+    settings = config_in_force(config)
     print(explanation(settings, past_time(at, settings.station.timezone, int(time.time())), zone or ()))
 
 

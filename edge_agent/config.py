@@ -406,6 +406,10 @@ def load_config(path: Path, named_paths: list[Path] | None = None, unfinished: b
 
     In an `unfinished` config, a zone may still have no readings.
     """
+    return parse_config(read_config_text(path), path, named_paths, unfinished)
+
+
+def read_config_text(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
             content = file.read(MAX_CHARACTERS + 1)
@@ -417,7 +421,7 @@ def load_config(path: Path, named_paths: list[Path] | None = None, unfinished: b
         raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     if len(content) > MAX_CHARACTERS:
         raise ConfigError(f"{path}: larger than {MAX_CHARACTERS:,} characters; is this the config file?")
-    return parse_config(content, path, named_paths, unfinished)
+    return content
 
 
 def parse_config(

@@ -51,8 +51,9 @@ def release(config: ConfigFile) -> None:
     import asyncio
 
     from edge_agent.bridge.service import Bridge
+    from edge_agent.links.config_watch import config_in_force
 
-    asyncio.run(Bridge(_loaded(config)).release())
+    asyncio.run(Bridge(config_in_force(config)).release())
 
 
 @app.command("list")

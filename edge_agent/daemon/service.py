@@ -44,6 +44,8 @@ class Daemon:
         self._lock = state_folder.claim(config.station.state_dir)
         self._clock, self._watch = clock or Clock(), watch
         self._gateway = gateway = Gateway(config, self._clock)
+        if watch:
+            watch.keep_copy(config.station.state_dir)
         self._session = Session(
             config,
             gateway.uplink,
@@ -163,6 +165,7 @@ class Daemon:
         self._start_cycles()
         if new.config.influxdb != old.config.influxdb:
             self._start_drain()
+        watch.keep_copy(new.config.station.state_dir)
         new.alarms.end(AlarmKind.CONFIG_REFUSED, STATION)
         new.publisher.announce()
         log.info("reloaded %s", watch.path)

@@ -2,14 +2,23 @@
 
 An editor may save a file in several writes, and its first part may be a valid config with zones missing. So
 a change is read only once the file has stayed the same for SETTLE_S. SIGHUP has it read at once.
+
+The daemon keeps a copy of the config that it runs with. While the saved file is refused, the commands that
+deal with the running station use that copy. So a typing mistake never stops the release of the plant.
 """
 
 import math
+import re
+import sys
+import tomllib
+from contextlib import suppress
 from pathlib import Path
 
-from edge_agent.config import Config, load_config
+from edge_agent.config import Config, StationConfig, parse_config, read_config_text
 from edge_agent.core.errors import ConfigError
 from edge_agent.links.watched import signature
+from edge_agent.storage.files import replace_durably
+from edge_agent.storage.state_folder import CONFIG_IN_FORCE
 
 SETTLE_S = 2
 # The store, the broker's session and the lifetime of the commands in force rest on these.
@@ -17,6 +26,7 @@ RESTART_KEYS = {
     "station": ("name", "state_dir", "step_seconds"),
     "mqtt": ("url", "username", "client_id", "ca_file", "cert_file", "key_file"),
 }
+_STATE_DIR_LINE = re.compile(r"^[ \t]*(?:station\.)?(state_dir[ \t]*=.*)", re.MULTILINE)
 
 
 class ConfigWatch:
@@ -25,6 +35,7 @@ class ConfigWatch:
         self._read = self._seen = signature(path)
         self._seen_at = -math.inf
         self._requested = False
+        self._text = ""
 
     def request(self) -> None:
         """Safe from a signal handler."""
@@ -39,7 +50,35 @@ class ConfigWatch:
         """Raises ConfigError. Either way, this version of the file is not due again."""
         self._requested = False
         self._read = self._seen = signature(self.path)
-        return load_config(self.path)
+        self._text = read_config_text(self.path)
+        return parse_config(self._text, self.path)
+
+    def keep_copy(self, state_dir: Path) -> None:
+        """Of the text that was last read, once it is in force."""
+        with suppress(OSError):  # a full disk has its own alarm
+            replace_durably(state_dir / CONFIG_IN_FORCE, self._text.encode())
+
+
+def config_in_force(path: Path) -> Config:
+    """The saved config or, if that is refused, the one that the daemon last took up."""
+    text = read_config_text(path)
+    try:
+        return parse_config(text, path)
+    except ConfigError as error:
+        try:
+            config = parse_config(read_config_text(path.parent / _state_dir_in(text) / CONFIG_IN_FORCE), path)
+        except (ConfigError, tomllib.TOMLDecodeError):
+            raise error from None
+        print(f"warning: using the config that the agent last took up, because of {error}", file=sys.stderr)
+        return config
+
+
+def _state_dir_in(text: str) -> str:
+    """Only its own line is parsed, since the rest may not be TOML."""
+    line = _STATE_DIR_LINE.search(text)
+    return str(
+        tomllib.loads(line[1])["state_dir"] if line else StationConfig.model_fields["state_dir"].default
+    )
 
 
 def check_reloadable(old: Config, new: Config) -> None:

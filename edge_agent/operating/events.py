@@ -46,16 +46,16 @@ def add(
     """Add an event. Times are the station's."""
     from pydantic import ValidationError
 
-    from edge_agent.config import load_config
     from edge_agent.control.events import Event
     from edge_agent.core.schema import explain
+    from edge_agent.links.config_watch import config_in_force
     from edge_agent.operating.when import span
     from edge_agent.storage.events import EventBook
     from edge_agent.storage.files import as_owner_of
 
     if is_open and is_closed:
         raise UserError("give --open or --closed, but not both")
-    settings, now = load_config(config), int(time.time())
+    settings, now = config_in_force(config), int(time.time())
     first, last = span(start, until, length, settings.station.timezone, now)
     try:
         event = Event(
@@ -92,10 +92,10 @@ def show(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """List the events that are in force or still to come."""
-    from edge_agent.config import load_config
+    from edge_agent.links.config_watch import config_in_force
     from edge_agent.storage.events import EventBook, read_events
 
-    settings, now = load_config(config), time.time()
+    settings, now = config_in_force(config), time.time()
     events = [each for each in read_events(EventBook(settings).path) if everything or each.is_pending(now)]
     events.sort(key=lambda event: event.start)
     if as_json:
@@ -115,11 +115,11 @@ def show(
 @app.command()
 def cancel(event_id: Annotated[str, typer.Argument(metavar="ID")], config: ConfigFile) -> None:
     """End an event now, or call off one that is still to come."""
-    from edge_agent.config import load_config
+    from edge_agent.links.config_watch import config_in_force
     from edge_agent.storage.events import EventBook
     from edge_agent.storage.files import as_owner_of
 
-    settings, now, user = load_config(config), int(time.time()), _user()
+    settings, now, user = config_in_force(config), int(time.time()), _user()
     with as_owner_of(settings.station.state_dir):
         event = EventBook(settings).cancel(event_id, now, user)
     print(f"Cancelled {_worded(event, settings, now)}")

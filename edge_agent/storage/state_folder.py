@@ -14,6 +14,7 @@ from edge_agent.core.errors import ConfigError
 LOCK = "daemon.lock"
 RESTORE_LOCK = "restore.lock"
 STATUS = "status.json"
+CONFIG_IN_FORCE = "config-in-force.toml"  # see links/config_watch.py
 WITNESS = "last-command"  # by which the daemon notices a restore: see daemon/commander.py
 BRIDGE = "bridge"  # the folder of the bridge, which has a lock and a status of its own
 RETRY_S = 0.05

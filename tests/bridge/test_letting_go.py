@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from edge_agent.storage.state_folder import CONFIG_IN_FORCE
 from tests.bridge.bridges import (
     QUICK,
     BridgeProcess,
@@ -66,11 +67,13 @@ def test_a_killed_bridge_is_released_by_its_units_stop_command_and_a_stopped_one
         last_beats = len(beats(one)), len(beats(other))
         assert one.remote() == other.remote() == VALUES
 
+        active = config.read_text()
+        (tmp_path / "state" / CONFIG_IN_FORCE).write_text(active)  # as the agent keeps it
+        config.write_text(f"{active}[a typing mistake")
         subprocess.run(unit_command("ExecStopPost", config), check=True)
         assert one.remote() is None and other.remote() is None
         assert (len(beats(one)), len(beats(other))) == last_beats, "the watchdogs must stay free to act"
 
-        active = config.read_text()
         config.write_text(active.replace("active", "shadow"))
         with BridgeProcess(config) as bridge:
             until(lambda: bridge.log.count("ready") == 2)

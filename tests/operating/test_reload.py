@@ -7,7 +7,7 @@ import pytest
 
 from edge_agent.config import load_config
 from edge_agent.core.errors import ConfigError
-from edge_agent.links.config_watch import SETTLE_S, ConfigWatch
+from edge_agent.links.config_watch import SETTLE_S, ConfigWatch, config_in_force
 from tests.daemon.test_restore import ignored
 from tests.daemon.test_systems import last, rig_with_model, step
 from tests.daemons import COMMAND, STATUS, Agent, write_config
@@ -105,6 +105,25 @@ def test_a_file_is_not_read_while_it_is_being_written(tmp_path):
     assert (any(due), watch.is_due(3 * SETTLE_S)) == (False, True)
 
 
+@pytest.mark.parametrize("mistake", ["[zones", "[zones.deck]\nmode = 'on'"])
+@pytest.mark.parametrize("line", ["", "state_dir = 'elsewhere'  # on the large disk"])
+def test_commands_use_the_config_in_force_while_the_saved_one_is_refused(tmp_path, capsys, line, mistake):
+    path = tmp_path / "station.toml"
+    good = f"[station]\nname = 'q'\ntimezone = 'UTC'\n{line}\n[mqtt]\nurl = 'mqtt://127.0.0.1:1'\n"
+    good += "[[zones.hall.sensors]]\ntopic = 'air'\n"
+    path.write_text(good)
+    watch = ConfigWatch(path)
+    config = watch.read()
+    path.write_text(good + mistake)
+    with pytest.raises(ConfigError, match=r"station\.toml"):
+        config_in_force(path)
+
+    config.station.state_dir.mkdir()
+    watch.keep_copy(config.station.state_dir)
+    assert config_in_force(path) == config
+    assert "last took up" in capsys.readouterr().err
+
+
 def test_the_daemon_reloads_on_a_change_and_on_sighup(tmp_path, mosquitto, influxdb, peer):
     config = write_config(tmp_path, mosquitto, zone=ACTIVE)
     peer.publish("fire", "0", retain=True)
@@ -115,6 +134,7 @@ def test_the_daemon_reloads_on_a_change_and_on_sighup(tmp_path, mosquitto, influ
         agent.process.send_signal(signal.SIGHUP)
         [alarm] = peer.next(STATUS, lambda each: each["alarms"])["alarm_details"]
         assert (alarm["kind"], "not valid TOML" in alarm["evidence"]) == ("config-refused", True)
+        assert list(config_in_force(config).zones) == ["hall"]
 
         deck = '[[zones.deck.sensors]]\ntopic = "sensors/deck"'
         write_config(
@@ -126,5 +146,6 @@ def test_the_daemon_reloads_on_a_change_and_on_sighup(tmp_path, mosquitto, influ
         assert not json.loads((tmp_path / "state/status.json").read_text())["alarms"]
         commands = peer.seen[COMMAND][first:]
         assert agent.stop() == 0
+    assert (tmp_path / "state/config-in-force.toml").read_text() == config.read_text()
     assert all(each["setpoints"] for each in commands) and not ignored(commands)
     assert agent.log.count("connected to") == 1
