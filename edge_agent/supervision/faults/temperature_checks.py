@@ -19,6 +19,7 @@ HUMP_H = 7.0  # a hump's top is this long after its start, and before its end
 DEW_POINT_HUMP_K, CLEAR_DEW_POINT_HUMP_K, MAX_HUMP_K = 4.5, 7.5, 17.0
 HUMP_OVER_DEW_POINT = 1.5  # the sun's hump comes on top of the air's own
 DRIFT_K, DRIFT_H = 1.25, 6.0
+IDLE_SHARE, MASS_SETTLES_H = 0.3, 48.0
 MAX_OFFSET_K = 4.0  # in all, since retraining would take up a slow drift bit by bit
 # With these the plant may fail to hold a set-point.
 PLANT_FAULTS = (
@@ -82,8 +83,12 @@ def drifting_air_sensors(evidence: Evidence) -> Iterator[Symptom]:
     """While the plant holds a set-point, the air is at that set-point, whatever the sensor says."""
     if not evidence.model:
         return
+    # The model may expect plant to be at work in a zone that floats. The meters then disagree.
+    measured_kw, expected_kw = (evidence.mean(each, 1) for each in evidence.bought_kw)
+    at_work = ~(measured_kw < IDLE_SHARE * expected_kw)
     for name, zone in evidence.model.zones.items():
-        drift_k = evidence.estimated(name, "shown_drift")
+        mass_known = np.isfinite(evidence.ago(evidence.highest(evidence.zone_c(name), 48), MASS_SETTLES_H))
+        drift_k = only(at_work & mass_known, evidence.estimated(name, "shown_drift"))
         if is_slow(evidence, name):  # a floor shows only air that is far too cold
             short_k = shortfall_k(evidence, name, Mode.HEATING)
             drift_k = np.where(np.isnan(drift_k), only(short_k > DRIFT_K, -short_k), drift_k)
