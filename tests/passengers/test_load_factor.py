@@ -1,3 +1,4 @@
+import hashlib
 import json
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from edge_agent.core.errors import UserError
 from tests.passengers import made
 from training.passengers.load_factor.choices import Method
 from training.passengers.load_factor.trains import read_attributes, type_keys
+from training.passengers.load_factor.upper import UPPER, Upper
 from training.tabular.tables import read_table
 
 PREDICTED = "predicted_load_factor"
@@ -117,7 +119,43 @@ def test_the_report_holds_the_papers_comparisons(train):
     assert errors["mean error"].idxmin() == "default"
     assert errors["kappa"]["paper"] > 0.1
     assert len(figures["class_values"]) == 5
-    assert "&lt;b&gt;local" in Path("page.html").read_text()
+    for_staff, for_analysts = Path("page.html").read_text().split("For analysts")
+    assert "&lt;b&gt;local" in for_staff and "fullest trains" in for_staff
+    assert ("kappa" in for_staff, "kappa" in for_analysts) == (False, True)
+
+
+@pytest.mark.parametrize("count", [30, 2_000])
+@pytest.mark.parametrize("most", [1, 5])
+def test_the_upper_figure_holds_nine_times_in_ten_for_full_trains_too(count, most):
+    rng, holds = np.random.default_rng(0), []
+
+    def trains(size):
+        predicted = rng.uniform(0.05, 0.9, size)
+        return predicted, np.minimum(predicted * rng.lognormal(0, 0.3, size), most)
+
+    for _ in range(max(600 // count, 1)):
+        (predicted, actual), (new, counted) = trains(count), trains(2_000)
+        upper = Upper.fit(predicted, actual, actual.max()).of(new)
+        holds.append([(counted <= upper)[rows].mean() for rows in (new > 0, new > 0.7)])
+        assert (new <= upper).all() and upper.max() <= most
+    overall, of_full = np.mean(holds, axis=0)
+    assert 0.88 < overall < 0.96 and of_full > 0.85
+
+
+def test_a_model_of_format_1_gets_the_same_upper_figure_and_the_planner_can_use_it(train):
+    fit(train, made.trains(40))
+    new = made.trains(20, seed=1)
+    expected, _ = predict(train, new)
+    saved = json.loads(Path("model.json").read_text())
+    del saved["model"]["upper"]
+    digest = hashlib.sha256(json.dumps(saved["model"], sort_keys=True).encode()).hexdigest()
+    Path("model.json").write_text(json.dumps(saved | {"format": 1, "sha256": digest}))
+    assert predict(train, new)[0][UPPER].tolist() == expected[UPPER].tolist()
+    options = (
+        f"--column predicted_load_factor={UPPER} --from 2026-10-01 --seats 100 --zone hall --timezone UTC"
+    )
+    train(f"load-factor expected out.csv --out due.csv {options}")
+    assert pd.read_csv("due.csv")["passengers"].sum() == pytest.approx(100 * expected[UPPER].sum(), rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,6 @@ from edge_agent.core.arrays import Floats
 from edge_agent.core.errors import BundleError
 from edge_agent.core.schema import Strict, explain
 
-FORMAT = 1
 MAX_BYTES = 200_000_000
 Gappy = list[float | None]  # JSON has no NaN
 
@@ -42,10 +41,11 @@ def replacing(path: Path) -> Iterator[Path]:
 
 class SavedModel(Strict):
     KIND: ClassVar[str]  # the command that makes it
+    FORMAT: ClassVar[int] = 1  # it opens every earlier one too
 
     def save(self, path: Path) -> None:
         model = self.model_dump(mode="json")
-        content = {"format": FORMAT, "kind": self.KIND, "sha256": _checksum(model), "model": model}
+        content = {"format": self.FORMAT, "kind": self.KIND, "sha256": _checksum(model), "model": model}
         with replacing(path) as scratch:
             scratch.write_text(json.dumps(content, separators=(",", ":")), encoding="utf-8")
 
@@ -56,8 +56,10 @@ class SavedModel(Strict):
             raise BundleError(f"{path}: is too large for a model; {remedy}")
         try:
             content = json.loads(path.read_bytes())
-            if (content["kind"], content["format"]) != (cls.KIND, FORMAT):
-                raise BundleError(f"{path}: is not a {cls.KIND} model of format {FORMAT}; {remedy}")
+            formats = range(1, cls.FORMAT + 1)
+            if content["kind"] != cls.KIND or content["format"] not in formats:
+                known = " or ".join(map(str, formats))
+                raise BundleError(f"{path}: is not a {cls.KIND} model of format {known}; {remedy}")
             # LightGBM can crash on damaged trees, so they must not reach it.
             if content["sha256"] != _checksum(content["model"]):
                 raise BundleError(f"{path}: was changed or damaged after it was written; {remedy}")

@@ -11,9 +11,10 @@ from edge_agent.core.errors import HistoryError
 from training.passengers.load_factor.choices import Method
 from training.passengers.load_factor.class_values import CLASS_VALUES, ROUNDING, TOLERANCE
 from training.passengers.load_factor.default import Default
-from training.passengers.load_factor.model import FEWEST_TRAINS, PREDICTED, fit_rule
+from training.passengers.load_factor.model import FEWEST_TRAINS, FOLDS, PREDICTED, fit_rule
+from training.passengers.load_factor.upper import UPPER, Upper
 
-FOLDS = 5
+FULL, MIN_FULL = 0.8, 5
 CONSTANT = "constant"
 NO_MAJORITY = -1
 IN_POINTS, IN_PERCENT = "within 10 points, %", "within 10 %, %"
@@ -42,7 +43,40 @@ def backtest(trains: pd.DataFrame, loads: Floats, folds: Ints, method: Method, c
             part["voted"] = np.where(vote.abstained, NO_MAJORITY, vote.label)
             part = part.assign(**{name: rule.value(vote, name) for name in CLASS_VALUES})
         parts.append(part)
-    return pd.concat(parts).sort_index()
+    return _with_upper(pd.concat(parts).sort_index(), folds)
+
+
+def _with_upper(result: pd.DataFrame, folds: Ints) -> pd.DataFrame:
+    """Each fold's upper figure is fitted to the errors of the other folds."""
+    predicted, actual, upper = (
+        result[PREDICTED].to_numpy(),
+        result["actual"].to_numpy(),
+        np.zeros(len(result)),
+    )
+    for test in (folds == fold for fold in range(FOLDS)):
+        upper[test] = Upper.fit(predicted[~test], actual[~test], actual[~test].max()).of(predicted[test])
+    return result.assign(**{UPPER: upper})
+
+
+def held(result: pd.DataFrame) -> "pd.Series[bool]":
+    return result["actual"] <= result[UPPER] + ROUNDING
+
+
+def fullest(result: pd.DataFrame) -> "pd.Series[bool]":
+    """The trains that were over 80 % full. Where those are too few or too many, the fullest twentieth."""
+    full = result["actual"] > FULL
+    if MIN_FULL <= full.sum() <= len(result) / 4:
+        return full
+    return result["actual"].rank(ascending=False, method="first") <= max(MIN_FULL, len(result) / 20)
+
+
+def upper_scores(result: pd.DataFrame) -> dict[str, float]:
+    if UPPER not in result:
+        return {}
+    return {
+        "p90 holds, %": 100 * held(result).mean(),
+        "in the fullest, %": 100 * held(result)[fullest(result)].mean(),
+    }
 
 
 def constant(loads: Floats, folds: Ints) -> pd.DataFrame:
@@ -75,5 +109,6 @@ def vote_scores(result: pd.DataFrame) -> dict[str, float]:
 
 def summary(results: dict[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame(
-        {"method": name, **scores(rows), **vote_scores(rows)} for name, rows in results.items()
+        {"method": name, **scores(rows), **upper_scores(rows), **vote_scores(rows)}
+        for name, rows in results.items()
     )

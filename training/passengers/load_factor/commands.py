@@ -71,7 +71,7 @@ def fit(
 
 @app.command()
 def predict(file: TrainsFile, model: ModelIn, out: TableOut = None, columns: Columns = None) -> None:
-    """Add predicted_load_factor to a timetable."""
+    """Add predicted_load_factor to a timetable, and load_factor_p90, which nine trains in ten stay within."""
     from training.passengers.inputs import open_table
     from training.passengers.load_factor.model import LoadFactorModel
     from training.passengers.load_factor.trains import read_attributes, with_predictions
@@ -95,7 +95,8 @@ def backtest(
     from training.passengers.inputs import open_table
     from training.passengers.load_factor import backtest as trials
     from training.passengers.load_factor.model import PREDICTED
-    from training.passengers.load_factor.trains import read_known, train_numbers, with_predictions
+    from training.passengers.load_factor.trains import labels_of, read_known, train_numbers, with_predictions
+    from training.passengers.load_factor.upper import UPPER
     from training.passengers.scores import show
     from training.tabular.tables import write_table
 
@@ -105,11 +106,11 @@ def backtest(
     results = {str(each): trials.backtest(trains, loads, folds, each, classes) for each in methods}
     results[trials.CONSTANT] = trials.constant(loads, folds)
     if out:
-        write_table(with_predictions(table, results[method][[PREDICTED]].round(4)), out)
+        write_table(with_predictions(table, results[method][[PREDICTED, UPPER]].round(4)), out)
     if report:
         from training.passengers.load_factor.report import report as write_page
 
-        write_page(report, trains, loads, classes, method, results)
+        write_page(report, labels_of(table), trains, loads, classes, method, results)
     show(trials.summary(results))
 
 

@@ -1,4 +1,4 @@
-"""The load-factor backtest's page, with the paper's tables."""
+"""The load-factor backtest's page: first for a station's staff, then the paper's tables."""
 
 from pathlib import Path
 
@@ -7,12 +7,14 @@ from matplotlib.figure import Figure
 
 from edge_agent.core.arrays import Floats
 from training.evaluation.report import Section, new_figure, write_report
-from training.passengers.load_factor.backtest import CONSTANT, FOLDS, IN_POINTS, scores, summary, vote_scores
+from training.passengers.load_factor import staff
+from training.passengers.load_factor.backtest import CONSTANT, IN_POINTS, scores, summary, vote_scores
 from training.passengers.load_factor.choices import Method
 from training.passengers.load_factor.class_values import CLASS_VALUES, TOLERANCE
 from training.passengers.load_factor.decision_table import class_table, cut_table
-from training.passengers.load_factor.model import PREDICTED
+from training.passengers.load_factor.model import FOLDS, PREDICTED
 from training.passengers.load_factor.paper import CLASSES_BY, CUTS_BY, Published
+from training.passengers.scores import RESEARCH
 
 MAX_TYPES = 30
 MAX_PLOTTED = 2_000
@@ -37,6 +39,7 @@ COMPARISONS = (
 
 def report(
     path: Path,
+    labels: pd.DataFrame,
     trains: pd.DataFrame,
     loads: Floats,
     classes: int,
@@ -45,7 +48,7 @@ def report(
 ) -> None:
     table, published = summary(results), results[Method.PAPER]
     rule, own = Published.fit(trains, loads, Method.PAPER, classes), scores(results[chosen])
-    verdict = (
+    in_detail = (
         f"On {len(loads):,} trains, each predicted by a model that never saw it ({FOLDS} folds), "
         f"the {chosen} method is off by {100 * own['mean error']:.1f} points of load factor, "
         f"and {own[IN_POINTS]:.0f} % of trains are within 10 points. "
@@ -56,8 +59,10 @@ def report(
     )
     values = pd.DataFrame({"class value": name, **scores(published, name)} for name in CLASS_VALUES)
     sections = [
+        *staff.sections(results[chosen], labels),
+        Section(RESEARCH, in_detail),
         errors,
-        Section("Predicted and actual", "The band is ±10 points.", _scatter(results)),
+        Section("The default and the paper's method", "The band is ±10 points.", _scatter(results)),
         *([Section("By train type", table=_by_type(trains, results))] if "type" in trains else []),
         Section(
             "The paper's classes", "Found on all trains.", _classes(rule, loads), class_table(rule, loads)
@@ -68,8 +73,12 @@ def report(
         *swaps,
         Section("Other values for a class", "The paper's is the first.", table=values),
     ]
-    figures = {"errors": table.to_dict("records"), "class_values": values.to_dict("records")}
-    write_report(path, "Train load factor", verdict, sections, figures)
+    figures = {
+        "errors": table.to_dict("records"),
+        "class_values": values.to_dict("records"),
+        "upper_figure": staff.trust(results[chosen]).to_dict("records"),
+    }
+    write_report(path, "How full will the trains be?", staff.verdict(results[chosen]), sections, figures)
 
 
 def _by_type(trains: pd.DataFrame, results: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -24,6 +24,7 @@ UNITS: dict[str, Units] = {
     "duration_min": {"min|mins|minutes|分钟|分": (1, 0), "h|hr|hrs|hours|小时": (60, 0)},
     "distance_km": {"km|公里": (1, 0), "mi|miles": (1.609344, 0)},
 }
+TRAIN_NAMES = ("train id", "train number", "车次")
 LOAD_FACTOR_NAMES = ("occupancy rate", "客座率", "上座率")
 HIGHEST_LOAD_FACTOR = 5
 MAX_TRAINS = 100_000
@@ -69,9 +70,18 @@ def read_known(table: Table) -> tuple[Table, pd.DataFrame, Floats]:
 
 def train_numbers(table: Table) -> Ints:
     """Trains numbered in order of appearance. The rows of one train share a number."""
-    name = table.find("train", "train id", "train number", "车次")
+    name = table.find("train", *TRAIN_NAMES)
     names = [text or row for row, text in enumerate(table.text(name))] if name else range(len(table))
     return np.asarray(pd.factorize(np.array(names, object))[0], np.int64)
+
+
+def labels_of(table: Table) -> pd.DataFrame:
+    """What staff know each train by, as it was written. At the least, that is its line in the file."""
+    roles = {"train": TRAIN_NAMES, **{role: ATTRIBUTES[role] for role in ("type", *CLOCKS)}}
+    named = {
+        role: table.text(name) for role, aliases in roles.items() if (name := table.find(role, *aliases))
+    }
+    return pd.DataFrame(named if "train" in named else {"line in the file": table.lines, **named})
 
 
 def with_predictions(table: Table, predictions: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The ridership backtest's page, with the paper's kinds of figure."""
+"""The ridership backtest's page: first for a station's staff, then the paper's kinds of figure."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
+from numpy.typing import NDArray
 
 from training.evaluation.report import Section, new_figure, write_report
 from training.passengers.boosting import open_trees, predict_trees
@@ -15,7 +16,7 @@ from training.passengers.ridership.choices import MAX_DAYS_AHEAD, Method
 from training.passengers.ridership.daily import as_dates
 from training.passengers.ridership.facts import day_facts
 from training.passengers.ridership.paper import FEATURES, ROUNDS, Trees, training_rows
-from training.passengers.scores import errors
+from training.passengers.scores import RESEARCH, errors, for_staff
 
 METHODS = (
     "default takes calendar and weather effects on a recent level, paper is the published boosting, "
@@ -28,7 +29,7 @@ def report(path: Path, trial: Trial, chosen: Method, results: dict[Method, Resul
     table, dates = summary(trial, results), as_dates(trial.days)
     mape = dict(zip(table["method"], table["MAPE %"], strict=True))
     others = ", ".join(f"{method} {error:.1f} %" for method, error in mape.items() if method != chosen)
-    verdict = (
+    in_detail = (
         f"From {dates[0]} to {dates[-1]}, {trial.ahead} day{'s' * (trial.ahead > 1)} ahead, the {chosen} "
         f"method is off by {mape[chosen]:.1f} % (MAPE). The others: {others}."
     )
@@ -36,16 +37,49 @@ def report(path: Path, trial: Trial, chosen: Method, results: dict[Method, Resul
     worst = pd.DataFrame({"date": dates, "counted": trial.actual, "forecast": results[chosen].forecast})
     worst["error %"] = 100 * (worst["forecast"] / worst["counted"].where(worst["counted"] > 0) - 1)
     sections = [
-        Section("Errors", f"{METHODS} {OBSERVED_WEATHER * trial.has_weather}", table=table),
-        Section("Forecast and counted", figure=_curves(trial, results)),
+        Section(
+            "How far to trust it",
+            "The figures are passengers a day. To plan for a crowd, add the margin to the forecast: nine "
+            f"days in ten stayed within that. {OBSERVED_WEATHER * trial.has_weather}",
+            table=_for_staff(trial, results[chosen]),
+        ),
+        Section("Forecast and counted", figure=_curves(trial, {chosen: results[chosen]})),
+        Section(
+            "The days that it missed most",
+            "An error below 0 means that more came than forecast. Look for what the calendar did not "
+            "know, such as an event or a closure.",
+            table=worst.loc[worst["error %"].abs().nlargest(10).index],
+        ),
+        Section(RESEARCH, in_detail),
+        Section("Errors", METHODS, table=table),
+        Section("Each method", figure=_curves(trial, results)),
         Section("MAPE % by kind of day", table=_by_kind(trial, results)),
         Section("Error by days ahead", "Later days build on the forecasts before them.", _by_lead(leads)),
-        Section("Largest errors", table=worst.loc[worst["error %"].abs().nlargest(10).index]),
     ]
     if isinstance(published := results[Method.PAPER].model.rule, Trees):
         sections += _published(trial, published)
     figures = {"errors": table.to_dict("records"), "mape_by_days_ahead": leads}
-    write_report(path, "Daily ridership", verdict, sections, figures)
+    wape = dict(zip(table["method"], table["WAPE %"], strict=True))
+    verdict = (
+        f"The forecast for {'the next day' if trial.ahead == 1 else f'{trial.ahead} days ahead'} is off by "
+        f"{wape[chosen]:.1f} passengers in 100 on average. Simply repeating the same day of the week before "
+        f"is off by {wape[Method.LAST_WEEK]:.1f} in 100. This was tried on the days from {dates[0]} to "
+        f"{dates[-1]}, which the forecast had not seen."
+    )
+    write_report(path, "How many passengers come each day?", verdict, sections, figures)
+
+
+def _for_staff(trial: Trial, result: Result) -> pd.DataFrame:
+    kinds = _kinds_of_day(trial)
+    groups = {"every day": np.ones(kinds.size, bool), **{kind: kinds == kind for kind in np.unique(kinds)}}
+    return pd.DataFrame(
+        {
+            "kind of day": kind,
+            "days": int(among.sum()),
+            **for_staff(trial.actual[among], result.forecast[among]),
+        }
+        for kind, among in groups.items()
+    )
 
 
 def _curves(trial: Trial, results: dict[Method, Result]) -> Figure:
@@ -53,8 +87,9 @@ def _curves(trial: Trial, results: dict[Method, Result]) -> Figure:
     whole, missed = figure.subplots(2, sharex=True, height_ratios=(2, 1))
     dates, counted = trial.days.astype("datetime64[D]"), np.where(trial.actual > 0, trial.actual, np.nan)
     for order, (method, result) in enumerate(results.items()):
-        if method is not Method.LAST_WEEK:
-            whole.plot(dates, result.forecast, linewidth=0.9, label=method, zorder=3 - order / 10)
+        if method is not Method.LAST_WEEK or len(results) == 1:
+            label = method if len(results) > 1 else "forecast"
+            whole.plot(dates, result.forecast, linewidth=0.9, label=label, zorder=3 - order / 10)
             missed.plot(dates, 100 * (result.forecast / counted - 1), linewidth=0.9, zorder=3 - order / 10)
     whole.plot(dates, trial.actual, "k.", markersize=4, label="counted", zorder=4)
     whole.yaxis.set_major_formatter(EngFormatter())
@@ -65,13 +100,17 @@ def _curves(trial: Trial, results: dict[Method, Result]) -> Figure:
     return figure
 
 
-def _by_kind(trial: Trial, results: dict[Method, Result]) -> pd.DataFrame:
+def _kinds_of_day(trial: Trial) -> NDArray[np.str_]:
     days = day_facts(trial.daily, trial.country).table.loc[trial.days]
-    kinds = np.select(
+    return np.select(
         [days.in_break == 1, days.working == 0, days.weekday >= 5],
         ["holiday break", "weekend", "working weekend day"],
         "working day",
     )
+
+
+def _by_kind(trial: Trial, results: dict[Method, Result]) -> pd.DataFrame:
+    kinds = _kinds_of_day(trial)
     return pd.DataFrame(
         {"kind": kind, "days": int((among := kinds == kind).sum())}
         | {str(m): errors(trial.actual[among], r.forecast[among])["MAPE %"] for m, r in results.items()}
