@@ -22,13 +22,13 @@ from tests.servers import both_servers, wait_for
 from training.simulation.rig import HandClock
 
 
-def _round_ended(peer, issued_at=None):
+def round_ended(peer, issued_at=None, topic=STATUS):
     def ended():
-        zones = peer.seen[STATUS][-1]["zones"].values() if peer.seen[STATUS] else []
+        zones = peer.seen[topic][-1]["zones"].values() if peer.seen[topic] else []
         return zones and all(zone["issued_at"] and issued_at in (None, zone["issued_at"]) for zone in zones)
 
     wait_for(ended, "a round of cycles", 300)
-    return peer.seen[STATUS][-1]["zones"]
+    return peer.seen[topic][-1]["zones"]
 
 
 def _cycle_seconds(zones):
@@ -40,13 +40,13 @@ def _cycle_seconds(zones):
         thread = threading.Thread(target=daemon.run)
         thread.start()
         try:
-            _round_ended(peer)
+            round_ended(peer)
             for _ in range(3):
                 stamp, began = clock.now() + 295, time.perf_counter()
                 clock.advance(300)
                 for name in sites.zone_names(zones):
                     sent += bool(peer.publish(f"sensors/{name}", sites.reading(stamp), wait=False))
-                statuses = _round_ended(peer, iso(clock.now() - 10))
+                statuses = round_ended(peer, iso(clock.now() - 10))
                 seconds.append(time.perf_counter() - began)
                 assert {status["planner"] for status in statuses.values()} == {"optimiser"}
                 time.sleep(1)
@@ -72,17 +72,17 @@ def _served(zones, weeks=4, channels=None, idle_s=0):
         began = time.perf_counter()
         with Agent(config) as agent:
             ready_s, process = time.perf_counter() - began, psutil.Process(agent.process.pid)
-            _round_ended(peer)
+            round_ended(peer)
             wait_for(lambda: influxdb.query("SELECT * FROM health"))
             status_s = median(_seconds(lambda: edge_agent("status", "--config", config)) for _ in range(5))
-            busy_s = sum(process.cpu_times()[:2])
+            busy_s = sum(process.cpu_times()[:4])
             for second in range(idle_s):
                 if second % 60 < zones:
                     peer.publish(
                         f"sensors/{sites.zone_names(zones)[second % 60]}", sites.reading(time.time())
                     )
                 time.sleep(1)
-            share = (sum(process.cpu_times()[:2]) - busy_s) / max(idle_s, 1)
+            share = (sum(process.cpu_times()[:4]) - busy_s) / max(idle_s, 1)
             return ready_s, process.memory_info().rss / 1e6, status_s, share
 
 

@@ -6,12 +6,14 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from benchmarks import bridge, commands, daemon, fault_checks, inference, ingest
+from benchmarks import bridge, commands, daemon, fault_checks, inference, ingest, systems
 from benchmarks.rows import HEADER
 
 PARTS = {
     "forecast": inference.rows,
     "cycle": daemon.cycle_rows,
+    "system-cycle": systems.cycle_rows,
+    "system-footprint": systems.footprint_rows,
     "ingest": ingest.rows,
     "footprint": daemon.footprint_rows,
     "idle": daemon.idle_rows,

@@ -1,4 +1,4 @@
-"""Keeping the agent's process small. Call this before the numerical libraries are imported."""
+"""Keeping the agent's process small."""
 
 import ctypes
 import os
@@ -7,6 +7,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # glibc's mallopt(3)
 
 
 def keep_small() -> None:
+    """Call this before the numerical libraries are imported."""
     # The models are small, and idle thread pools would only cost memory.
     for pool in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(pool, "1")
@@ -14,3 +15,9 @@ def keep_small() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         for setting, value in ((_ARENA_MAX, 1), (_TRIM_THRESHOLD, 1 << 17), (_MMAP_THRESHOLD, 1 << 17)):
             mallopt(setting, value)
+
+
+def return_free_memory() -> None:
+    """A cycle frees about 7 MB in the middle of the heap, which glibc would otherwise keep."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -26,6 +26,7 @@ from edge_agent.daemon.gateway import Gateway
 from edge_agent.daemon.places import Report
 from edge_agent.daemon.session import OFFLINE, Session, client_id
 from edge_agent.daemon.subscriptions import Subscriptions
+from edge_agent.footprint import return_free_memory
 from edge_agent.links import systemd
 from edge_agent.links.config_watch import ConfigWatch
 from edge_agent.links.influx_process import InfluxProcess
@@ -102,7 +103,7 @@ class Daemon:
 
     def _start_cycles(self) -> None:
         cycles, outlooks = self._gateway.cycles, self._gateway.outlooks
-        self._spawn("cycles", lambda: cycles.run(self._post, lambda: self._post(None)))
+        self._spawn("cycles", lambda: cycles.run(self._post, self._end_round))
         self._workers.pop("weather", None)
         if outlooks.fetches:
             self._spawn("weather", lambda: outlooks.fetch_until(cycles.stop, self._clock))
@@ -173,6 +174,10 @@ class Daemon:
     def _post(self, report: Report | None) -> None:
         self._reports.put(report)
         os.eventfd_write(self._wake, 1)
+
+    def _end_round(self) -> None:
+        return_free_memory()
+        self._post(None)
 
     def _turn(self, timeout_s: float) -> None:
         self._session.receive(timeout_s, self._wake)

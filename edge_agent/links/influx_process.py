@@ -59,6 +59,8 @@ def _serve() -> None:
     # A stop reaches every process of the service, and the daemon still has its last points to write.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
+    # The client loads numpy if it can, which nothing here needs.
+    sys.modules["numpy"] = None  # type: ignore[assignment]
     influx = None
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the daemon is gone
         while True:
