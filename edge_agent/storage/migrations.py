@@ -76,6 +76,7 @@ DELETE FROM facts WHERE name != 'epoch';
 # Only what reading a history needs. A temporary name hides the table of that name.
 _VIEWS_OF_FORMAT_1 = (
     "steps AS SELECT zone AS place, time, channels, 1 AS layout FROM main.steps",
+    "states AS SELECT zone AS place, issued_at, control, live FROM main.states",
     f"layouts AS SELECT 1 AS id, '{_FORMAT_1_CHANNELS}' AS names",
     "step_lengths (id, place, until, seconds) AS SELECT 0, '', 0, 0 WHERE false",
 )
