@@ -66,7 +66,11 @@ def config_of(site, mode, optimiser):
 
     heating, (opens, closes) = site["heating"], site["open_hours"]
     tables = {
-        "station": {"name": STATION, "timezone": site["timezone"], "step_seconds": site["step_s"]},
+        "station": {
+            "name": STATION,
+            "timezone": site["timezone"],
+            "step_seconds": site.get("cycle_s") or site["step_s"],
+        },
         "mqtt": {"url": "mqtt://127.0.0.1"},  # the rig stands in for it
         "weather": {"topic": "feeds/weather", **sensors("weather")},
         f"meters.{METER}": {"tariff": tariff_of(site), **sensors(METER)},
@@ -169,7 +173,7 @@ def run_cycle(rig, boundary):
     rig.tick()
 
 
-def answer(rig):
+def answer(rig, has_forecast=True):
     """From what the last cycle published."""
 
     def published(topic):
@@ -185,9 +189,11 @@ def answer(rig):
         }
     for zone in config.zones:
         for channel, steps in published(place_topic(STATION, zone, "plan")).get("forecasts", {}).items():
-            if channel in AIR:
+            if has_forecast and channel in AIR:
                 forecast[f"{zone}.{channel}"] = [steps[LEAD_STEPS - 1][name] for name in QUANTILES]
-    if steps := published(place_topic(STATION, METER, "plan")).get("forecasts", {}).get("power_kw"):
+    if has_forecast and (
+        steps := published(place_topic(STATION, METER, "plan")).get("forecasts", {}).get("power_kw")
+    ):
         forecast["station_kw"] = [steps[LEAD_STEPS - 1][name] for name in QUANTILES]
     status = published(status_topic(STATION))
     holders = [status, *status["zones"].values(), *status["plant"].values()]
@@ -216,9 +222,9 @@ def commission(path, site, folder, start, arguments):
             fit(out=path.parent / "models" / name, config=path, zone=name, effort=arguments.effort)
 
 
-def serve(rig, readings, retrain_s):
-    config, step_s, planners = rig.config, rig.config.station.step_seconds, Counter()
-    trained_at, cycles_s = rig.clock.now(), 0.0
+def serve(rig, readings, step_s, retrain_s):
+    config, planners = rig.config, Counter()
+    trained_at, cycles_s, standing = rig.clock.now(), 0.0, {}
     for reading in readings:
         boundary = unix(reading["time"]) + step_s
         if retrain_s and boundary - trained_at >= retrain_s:
@@ -226,11 +232,13 @@ def serve(rig, readings, retrain_s):
             outcome = retrain_building(target, Round(boundary), run=lambda work, job: work(job))
             print(f"{reading['time']} {target.label}:", *outcome, file=sys.stderr)
         report(rig, [reading], step_s)
-        began = time.process_time()
-        run_cycle(rig, boundary)
-        cycles_s += time.process_time() - began
-        planners[rig.reports[METER].status.planner] += 1
-        print(json.dumps(answer(rig)), flush=True)
+        if boundary % config.station.step_seconds == 0:
+            began = time.process_time()
+            run_cycle(rig, boundary)
+            cycles_s += time.process_time() - began
+            planners[rig.reports[METER].status.planner] += 1
+            standing = answer(rig, has_forecast=config.station.step_seconds == step_s)
+        print(json.dumps(standing), flush=True)
     print(
         f"cycles by planner: {dict(planners)}; {1000 * cycles_s / planners.total():.0f} CPU ms each",
         file=sys.stderr,
@@ -246,6 +254,7 @@ def main():
     )
     parser.add_argument("--no-optimiser", action="store_true", help="leave the planning to the rule")
     parser.add_argument("--retrain-days", type=float, default=7, help="between building models; 0 is never")
+    parser.add_argument("--cycle-s", type=int, help="a longer step than the station's, for a cheaper run")
     parser.add_argument("--keep", type=Path, help="a new folder for the config, the store and the models")
     parser.add_argument("--trial", action="store_true", help="alternate with the station's own control")
     parser.add_argument("--seed", type=int, default=0, help="of the trial's schedule")
@@ -254,7 +263,7 @@ def main():
     if arguments.report and not arguments.trial:
         parser.error("--report needs --trial")
     logging.basicConfig(format="%(levelname)s %(message)s")
-    site = json.loads((arguments.site / "site.json").read_text())
+    site = json.loads((arguments.site / "site.json").read_text()) | {"cycle_s": arguments.cycle_s}
     first = json.loads(sys.stdin.readline())
     scratch = (
         nullcontext(arguments.keep)
@@ -268,7 +277,12 @@ def main():
         tables = config_of(site, "trial" if arguments.trial else "active", not arguments.no_optimiser)
         config = configured(path, tables | {"trial": {"seed": arguments.seed}})
         with closing(Rig(config, start + MAX_DELAY_S)) as rig:
-            serve(rig, chain([first], map(json.loads, sys.stdin)), arguments.retrain_days * DAY_S)
+            serve(
+                rig,
+                chain([first], map(json.loads, sys.stdin)),
+                site["step_s"],
+                arguments.retrain_days * DAY_S,
+            )
         if arguments.report:
             with redirect_stdout(sys.stderr):
                 savings(config=path, out=arguments.report)
