@@ -6,7 +6,7 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from benchmarks import bridge, commands, daemon, fault_checks, inference, ingest, systems
+from benchmarks import bridge, commands, daemon, fault_checks, inference, ingest, savings, systems
 from benchmarks.rows import HEADER
 
 PARTS = {
@@ -21,6 +21,7 @@ PARTS = {
     "polling": bridge.polling_rows,
     "bridge-day": bridge.day_rows,
     "fault-checks": fault_checks.rows,
+    "savings": savings.rows,
     "help": commands.help_rows,
     "reading": commands.reading_rows,
     "air": commands.air_rows,

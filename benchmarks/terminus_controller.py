@@ -245,6 +245,14 @@ def serve(rig, readings, step_s, retrain_s):
     )
 
 
+def listen(rig, readings, step_s):
+    """The station stays under its own control. One cycle at the end stores the steps and the prices."""
+    for reading in readings:
+        report(rig, [reading], step_s)
+        print("{}", flush=True)
+    run_cycle(rig, unix(reading["time"]) + step_s)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("site", type=Path)
@@ -256,12 +264,17 @@ def main():
     parser.add_argument("--retrain-days", type=float, default=7, help="between building models; 0 is never")
     parser.add_argument("--cycle-s", type=int, help="a longer step than the station's, for a cheaper run")
     parser.add_argument("--keep", type=Path, help="a new folder for the config, the store and the models")
-    parser.add_argument("--trial", action="store_true", help="alternate with the station's own control")
+    parser.set_defaults(mode="active")
+    for mode, meaning in {
+        "trial": "alternate with local control",
+        "shadow": "only store the readings",
+    }.items():
+        parser.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=meaning)
     parser.add_argument("--seed", type=int, default=0, help="of the trial's schedule")
-    parser.add_argument("--report", type=Path, help="write the trial's savings report here at the end")
+    parser.add_argument("--report", type=Path, help="write the savings report here at the end")
     arguments = parser.parse_args()
-    if arguments.report and not arguments.trial:
-        parser.error("--report needs --trial")
+    if arguments.report and arguments.mode == "active":
+        parser.error("--report needs --trial, or --shadow for an estimate")
     logging.basicConfig(format="%(levelname)s %(message)s")
     site = json.loads((arguments.site / "site.json").read_text()) | {"cycle_s": arguments.cycle_s}
     first = json.loads(sys.stdin.readline())
@@ -274,18 +287,19 @@ def main():
         path, start = Path(folder, "station.toml"), unix(first["time"])
         path.parent.mkdir(parents=True, exist_ok=not arguments.keep)
         commission(path, site, arguments.site, start, arguments)
-        tables = config_of(site, "trial" if arguments.trial else "active", not arguments.no_optimiser)
+        tables = config_of(site, arguments.mode, not arguments.no_optimiser)
         config = configured(path, tables | {"trial": {"seed": arguments.seed}})
+        readings = chain([first], map(json.loads, sys.stdin))
         with closing(Rig(config, start + MAX_DELAY_S)) as rig:
-            serve(
-                rig,
-                chain([first], map(json.loads, sys.stdin)),
-                site["step_s"],
-                arguments.retrain_days * DAY_S,
-            )
+            if arguments.mode == "shadow":
+                listen(rig, readings, site["step_s"])
+            else:
+                serve(rig, readings, site["step_s"], arguments.retrain_days * DAY_S)
         if arguments.report:
             with redirect_stdout(sys.stderr):
-                savings(config=path, out=arguments.report)
+                savings(
+                    config=path, first=datetime.fromisoformat(site["billing_period"][0]), out=arguments.report
+                )
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def scored(count, with_model):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--each", type=int, default=34, help="trials of each kind of hall, in each case")
+    parser.add_argument("--each", type=int, default=20, help="trials of each kind of hall, in each case")
     parser.add_argument("--no-model", action="store_true", help="allow for weather by regression alone")
     arguments = parser.parse_args()
     trials = pd.DataFrame(scored(arguments.each, not arguments.no_model))
