@@ -18,10 +18,11 @@ from pandas.testing import assert_frame_equal
 from threadpoolctl import threadpool_limits
 from typer.testing import CliRunner
 
-from edge_agent import cli
+from edge_agent import cli, cycle
 from edge_agent.building.equations import usual_heat_load
 from edge_agent.config import load_config
 from edge_agent.forecasting.models.bundle import load_bundle
+from edge_agent.given_plan import Conditioned
 from edge_agent.serving import model_in_service
 from edge_agent.storage.database import Database
 from edge_agent.storage.store import Store, read_history
@@ -212,7 +213,9 @@ def test_the_zone_model_keeps_its_physics(expected):
     )
 
 
-def test_the_daemon_goes_on_with_the_optimiser_and_the_same_forecasts(expected, caplog):
+def test_the_daemon_goes_on_with_the_optimiser_and_the_same_forecasts(expected, caplog, monkeypatch):
+    # The release published the bundle's forecasts as they were. Today they are then adjusted to the plan.
+    monkeypatch.setattr(cycle, "given_plan", lambda _, __, forecasts, state: Conditioned(forecasts, state))
     rig = upgraded(expected)
     assert not caplog.records
     rig.deliver("gate", {"total": 1_085})
