@@ -45,3 +45,9 @@ FAULTY_CO2_PPM = 300  # less than any outdoor air holds
 
 # What sensors send in place of a value: full-scale registers and saturated dust sensors.
 SENTINELS = frozenset({999.9, 1999.9, 9999.0, 32767.0, 65535.0, 655.35, 6553.5})
+_IN_HUNDREDS = frozenset({"co2", "irradiance", *METERS})
+
+
+def sentinels_of(name: str) -> frozenset[float]:
+    """999.9 means a saturated dust sensor, but it is an ordinary level of CO2 or power."""
+    return SENTINELS - {655.35, 999.9, 1999.9} if name in _IN_HUNDREDS else SENTINELS

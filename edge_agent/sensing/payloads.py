@@ -9,7 +9,7 @@ import jmespath
 from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-from edge_agent.core.channels import CHANNELS, METERS, SENTINELS
+from edge_agent.core.channels import CHANNELS, METERS, SENTINELS, sentinels_of
 from edge_agent.sensing.formats import DECODERS, device_json
 from edge_agent.sensing.settings import ChannelSource, InhibitSettings, SensorSettings
 from edge_agent.sensing.stamps import parse_stamp
@@ -113,7 +113,7 @@ class Parser:
     def _finished(self, values: dict[str, Any], now: float, report: Report) -> Record | None:
         stamp = values.pop("time", None)
         if not SENTINELS.isdisjoint(values.values()):
-            for name in [name for name, value in values.items() if value in SENTINELS]:
+            for name in [name for name, value in values.items() if value in sentinels_of(name)]:
                 if name not in _COUNTS or (values[name] == 65_535 and name in CHANNELS):
                     del values[name]
                     report("sentinel")

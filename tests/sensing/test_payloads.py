@@ -59,6 +59,10 @@ def test_a_bad_value_is_counted_and_costs_no_other(value, cause):
     )
 
 
+def test_the_code_of_a_saturated_dust_sensor_is_an_ordinary_level_of_co2():
+    assert parse(b'{"co2": 999.9, "pm25": 999.9}') == ([(None, 0, {"co2": 999.9})], ["sentinel"])
+
+
 @pytest.mark.parametrize(
     ("payload", "cause"),
     [

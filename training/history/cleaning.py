@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_agent.core.arrays import Flags, Floats, Ints
 from edge_agent.core.calendar import DAY_S
-from edge_agent.core.channels import SENTINELS
+from edge_agent.core.channels import sentinels_of
 from edge_agent.core.errors import HistoryError
 from edge_agent.core.times import iso
 from edge_agent.sensing.quality import RULES, UNOBSERVED_S, QualityCheck, Rule
@@ -82,7 +82,7 @@ def cleaned(block: Block, step_s: int, account: Account) -> Block:
 def _possible(block: Block, name: str, account: Account) -> Floats:
     values, channel = block.series[name], SERIES[name]
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    sentinels = [code for code in SENTINELS if low <= code <= high and name not in COUNTS]
+    sentinels = [code for code in sentinels_of(name) if low <= code <= high and name not in COUNTS]
     if not sentinels and not (low < channel.low or high > channel.high):
         return values
     sentinel = np.isin(values, sentinels)
