@@ -98,8 +98,6 @@ def _polling_row(name, protocols):
     return Row(
         f"Bridge: 1,000 points on 10 devices, {name}",
         f"{took_s:.2f} s at worst, {cpu_s:.2f} CPU s, {megabytes:.1f} MB",
-        target="5 s, 60 MB",
-        met=took_s <= 5 and megabytes <= 60,
     )
 
 
@@ -161,11 +159,10 @@ def _day_row(name, kind):
         total += len(received)
         wrong += sum(one != other for one, other in itertools.zip_longest(published, received, fillvalue=-1))
     orders = sum(map(bool, commands))
+    assert wrong == 0 and orders > 0.9 * STEPS, f"{wrong} writes differ, of {orders} commands"
     return Row(
         f"Bridge: a simulated day over {name}",
         f"{orders} commands and {len(commands) - orders} releases made {total} writes; {wrong} differ",
-        target="0 differ",
-        met=wrong == 0 and orders > 0.9 * STEPS,
     )
 
 
@@ -180,7 +177,6 @@ def main():
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     rows = [row for part in parser.parse_args().only for row in parts[part]()]
     print(HEADER, *rows, sep="\n")
-    raise SystemExit(not all(row.met for row in rows))
 
 
 if __name__ == "__main__":

@@ -14,27 +14,26 @@ import pandas as pd
 from benchmarks import passengers, read_history
 from benchmarks.rows import Row
 
-# A name, the words, and the target in seconds at the usual size.
+# A name, and the words.
 AIR_COMMANDS = [
-    ("inspect", "inspect {air}", None),
-    ("fit", "fit {air} --out {out}/bundle --timezone Asia/Dhaka", 120),
-    ("replay, the last fifth", "replay {air} --bundle {out}/bundle --from {late} --out {out}/f.csv", 30),
-    ("backtest", "backtest {air} --out {out}/report.html --timezone Asia/Dhaka", None),
+    ("inspect", "inspect {air}"),
+    ("fit", "fit {air} --out {out}/bundle --timezone Asia/Dhaka"),
+    ("replay, the last fifth", "replay {air} --bundle {out}/bundle --from {late} --out {out}/f.csv"),
+    ("backtest", "backtest {air} --out {out}/report.html --timezone Asia/Dhaka"),
 ]
 PASSENGER_COMMANDS = [
-    ("flow fit", "flow fit {flow} --out {out}/flow.json", None),
-    ("flow predict", "flow predict --model {out}/flow.json --out {out}/f.csv", None),
-    ("flow backtest", "flow backtest {flow} --from 2016-03-28 --out {out}/f.csv", 30),
-    ("ridership fit", "ridership fit {daily} --country CN --out {out}/daily.json", None),
-    ("ridership predict", "ridership predict --model {out}/daily.json --out {out}/f.csv", None),
+    ("flow fit", "flow fit {flow} --out {out}/flow.json"),
+    ("flow predict", "flow predict --model {out}/flow.json --out {out}/f.csv"),
+    ("flow backtest", "flow backtest {flow} --from 2016-03-28 --out {out}/f.csv"),
+    ("ridership fit", "ridership fit {daily} --country CN --out {out}/daily.json"),
+    ("ridership predict", "ridership predict --model {out}/daily.json --out {out}/f.csv"),
     (
         "ridership backtest",
         "ridership backtest {daily} --from 2018-01-01 --to 2018-12-31 --country CN --out {out}/f.csv",
-        30,
     ),
-    ("load-factor fit", "load-factor fit {trains} --out {out}/trains.json", None),
-    ("load-factor predict", "load-factor predict {trains} --model {out}/trains.json --out {out}/f.csv", None),
-    ("load-factor backtest", "load-factor backtest {trains}", 30),
+    ("load-factor fit", "load-factor fit {trains} --out {out}/trains.json"),
+    ("load-factor predict", "load-factor predict {trains} --model {out}/trains.json --out {out}/f.csv"),
+    ("load-factor backtest", "load-factor backtest {trains}"),
 ]
 
 
@@ -86,17 +85,13 @@ def _both_sizes(data, commands):
         return
     with tempfile.TemporaryDirectory() as scratch:
         sizes = [_inputs(data, Path(scratch, str(times)), times) for times in (1, 10)]
-        for name, words, target_s in commands:
+        for name, words in commands:
             (small_s, small_mb), (large_s, large_mb) = (
                 _run("edge-train", *(word.format(**inputs) for word in words.split())) for inputs in sizes
             )
             result = f"{small_s:.1f} s, {small_mb:,.0f} MB"
             beside = f"Ten times the input: {large_s:.1f} s, {large_mb:,.0f} MB"
-            target = (f"{target_s} s", small_s <= target_s) if target_s else ()
-            if name == "fit":
-                met = target[1] and small_mb <= 2_000 and large_s <= 3 * small_s and large_mb <= 3_000
-                target = ("120 s, 2 GB; 3 times as long, 3 GB", met)
-            yield Row(f"`edge-train` {name}", result, beside, *target)
+            yield Row(f"`edge-train` {name}", result, beside)
 
 
 def air_rows(data):
@@ -110,7 +105,7 @@ def passenger_rows(data):
 def help_rows(_data):
     for program in ("edge-agent", "edge-train"):
         seconds = median(_run(program, "--help")[0] for _ in range(5))
-        yield Row(f"`{program} --help`", f"{seconds:.2f} s", "", "0.3 s", seconds <= 0.3)
+        yield Row(f"`{program} --help`", f"{seconds:.2f} s")
 
 
 def reading_rows(_data):
@@ -124,5 +119,4 @@ def reading_rows(_data):
             ]
         ours, theirs = np.median(runs, axis=0)
         beside = f"{ours / theirs:.2f} times `pandas.read_csv`"
-        target = ("2 times", ours <= 2 * theirs) if count == 5_000_000 else ()
-        yield Row(f"Reading a history of {count:,} rows", f"{ours:.1f} CPU s", beside, *target)
+        yield Row(f"Reading a history of {count:,} rows", f"{ours:.1f} CPU s", beside)

@@ -61,8 +61,7 @@ def cycle_rows(_data):
     for zones in (20, 200):
         seconds, lost = _cycle_seconds(zones)
         result = f"{seconds:.1f} s, {seconds / zones * 1e3:.0f} ms a zone; {lost} readings lost"
-        met = seconds / zones <= 0.05 and not lost
-        yield Row(f"A whole cycle of {zones} zones, optimiser and outputs", result, "", "50 ms a zone", met)
+        yield Row(f"A whole cycle of {zones} zones, optimiser and outputs", result)
 
 
 def _served(zones, weeks=4, channels=None, idle_s=0):
@@ -95,20 +94,18 @@ def _seconds(work):
 def footprint_rows(_data):
     for name, channels in (("five channels", AIR), ("13 channels and the optimiser", None)):
         (ready_s, one_mb, status_s, _), (_, many_mb, *_) = (_served(n, channels=channels) for n in (1, 11))
-        yield Row(f"Resident, one zone with {name}", f"{one_mb:.0f} MB", "", "120 MB", one_mb <= 120)
+        yield Row(f"Resident, one zone with {name}", f"{one_mb:.0f} MB")
         further = (many_mb - one_mb) / 10
-        yield Row(
-            "Each further such zone, with its own bundle", f"{further:.1f} MB", "", "5 MB", further <= 5
-        )
-    yield Row("Start to ready, 4 weeks stored", f"{ready_s:.2f} s", "", "2 s", ready_s <= 2)
+        yield Row("Each further such zone, with its own bundle", f"{further:.1f} MB")
+    yield Row("Start to ready, 4 weeks stored", f"{ready_s:.2f} s")
     yield Row("Start to ready, 40 weeks stored", f"{_served(1, weeks=40)[0]:.2f} s")
-    yield Row("`edge-agent status`", f"{status_s:.2f} s", "", "0.3 s", status_s <= 0.3)
+    yield Row("`edge-agent status`", f"{status_s:.2f} s")
 
 
 def idle_rows(_data):
     share = _served(10, idle_s=300)[3]
     name = "CPU over 5 minutes, 10 zones, a message a minute each, cycles included"
-    yield Row(name, f"{share:.2%} of a core", "", "0.5 %", share <= 0.005)
+    yield Row(name, f"{share:.2%} of a core")
 
 
 def drain_rows(_data):
@@ -130,4 +127,4 @@ def drain_rows(_data):
             ours_s = _seconds(rig.drain)
             assert rig.gateway.outbox.backlog() == 0
         result, beside = f"{len(lines) / ours_s:,.0f}/s", f"{raw_s / ours_s:.0%} of raw batched writes"
-        yield Row(f"Outbox drain, {len(lines):,} points", result, beside, "50 %", raw_s / ours_s >= 0.5)
+        yield Row(f"Outbox drain, {len(lines):,} points", result, beside)

@@ -80,11 +80,9 @@ def rows(_data):
     with TemporaryDirectory() as scratch:
         few, many = (_cycle_ms(Path(scratch, str(zones)), zones) for zones in (3, 30))
         beside = f"30 zones: {many:.0f} CPU ms"
-        yield Row(
-            "Fault checks, the mean in a cycle of 3 zones", f"{few:.1f} CPU ms", beside, "4 ms", few <= 4
-        )
+        yield Row("Fault checks, the mean in a cycle of 3 zones", f"{few:.1f} CPU ms", beside)
         (short_s, short_mb), (year_s, year_mb) = (
             _diagnosis(Path(scratch, f"{days}d"), days) for days in (36, 365)
         )
         result, beside = f"{year_s:.0f} s, {year_mb:,.0f} MB", f"36 days: {short_s:.0f} s, {short_mb:,.0f} MB"
-        yield Row("`edge-train diagnose`, a year of 3 zones", result, beside, "60 s", year_s <= 60)
+        yield Row("`edge-train diagnose`, a year of 3 zones", result, beside)

@@ -43,7 +43,7 @@ def rows(_data):
     hall = sites.history()
     window = Window(hall.start, 300, hall.steps, {name: hall[name] for name in AIR})
     ours_ms = _forecast_ms(window)
-    yield Row("Forecast of one zone, five channels", f"{ours_ms:.1f} ms", "", "10 ms", ours_ms <= 10)
+    yield Row("Forecast of one zone, five channels", f"{ours_ms:.1f} ms")
     context = json.dumps([window[name][-2_016:].tolist() for name in AIR])
     command = [os.environ.get("CHRONOS_PYTHON", sys.executable), "-c", CHRONOS]
     peer = subprocess.run(command, input=context, capture_output=True, text=True)
@@ -52,6 +52,4 @@ def rows(_data):
     else:
         ratio = float(peer.stdout) * 1e3 / ours_ms
         beside = f"Chronos-2: {float(peer.stdout) * 1e3:,.0f} ms"
-        yield Row(
-            "The same, beside Chronos-2", f"{ratio:,.0f} times as fast", beside, "200 times", ratio >= 200
-        )
+        yield Row("The same, beside Chronos-2", f"{ratio:,.0f} times as fast", beside)

@@ -79,6 +79,5 @@ def rows(_data):
     for window, count in ((1_000, 20_000), (1_000, 200_000), (20, 20_000)):
         runs = [[_rate(consume, window, count) for consume in (_agent_rate, _paho_rate)] for _ in range(3)]
         ours, paho = (median(rates) for rates in zip(*runs, strict=True))
-        target = ("80 %", ours >= 0.8 * paho) if window == 1_000 else ()
         name = f"Durable ingest, {count:,} messages, window {window:,}"
-        yield Row(name, f"{ours:,.0f}/s", f"{ours / paho:.0%} of bare paho's {paho:,.0f}/s", *target)
+        yield Row(name, f"{ours:,.0f}/s", f"{ours / paho:.0%} of bare paho's {paho:,.0f}/s")

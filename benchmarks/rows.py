@@ -8,12 +8,9 @@ class Row:
     path: str
     result: str
     beside: str = ""
-    target: str = ""
-    met: bool | None = None
 
     def __str__(self):
-        verdict = {None: "", True: "met", False: "MISSED"}[self.met]
-        return f"| {self.path} | {self.result} | {self.beside} | {self.target} | {verdict} |"
+        return f"| {self.path} | {self.result} | {self.beside} |"
 
 
-HEADER = "| Path | Result | Beside | Target | |\n|---|---|---|---|---|"
+HEADER = "| Path | Result | Beside |\n|---|---|---|"

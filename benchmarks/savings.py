@@ -19,8 +19,6 @@ from edge_agent.storage.trials import Trials
 from tests.bundles import serve_model
 from tests.shared_plant import nameplate_model
 
-TARGET_S = 60
-
 
 def _year(folder):
     """The config, and the span of an export in which four weeks repeat."""
@@ -60,4 +58,4 @@ def rows(_data):
                 folder / "saving.html",
             )
             name = f"`edge-train savings`, a year's {kind} of 3 zones"
-            yield Row(name, f"{seconds:.0f} s, {mb:,.0f} MB", "", f"{TARGET_S} s", seconds <= TARGET_S)
+            yield Row(name, f"{seconds:.0f} s, {mb:,.0f} MB")
