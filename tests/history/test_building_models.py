@@ -97,7 +97,7 @@ def test_a_shared_system_is_identified_served_retrained_and_rolled_back(tmp_path
         )
 
     retrain = ("retrain", "--config", config, "--only", "buildings")
-    assert run(app, *retrain).startswith(f"{LINE}waiting: a trial against {first.version} needs 2.5 days")
+    assert run(app, *retrain).startswith(f"{LINE}waiting: a comparison with {first.version} needs 2.5 days")
     # The mass that the serving model knows of is now far too small.
     link = rig.config.building_model_path("bill")
     zones = {name: each.model_dump() | {"mass_kw_per_k": 0.3} for name, each in first.zones.items()}

@@ -50,7 +50,7 @@ def retrain_building(target: SystemTarget, round: Round, run: Runner) -> tuple[S
     if start is None:
         assert rival
         needed = f"{TRIAL_DAYS + MIN_NEW_DAYS:g} days of complete readings after {iso(rival.trained_until)}"
-        return Status.WAITING, "; ".join([f"a trial against {rival.version} needs {needed}", *left_out])
+        return Status.WAITING, "; ".join([f"a comparison with {rival.version} needs {needed}", *left_out])
     found, verdict = run(_try_candidate, Job(history, rival, start))
     if not found.model:
         cause = found.summary.partition(": ")[2].removesuffix(".")

@@ -125,7 +125,8 @@ def _try_candidate(
     start = trial_start(window, trained_until)
     if start is None:
         since = f"after {iso(trained_until)}" if trained_until else "besides those to train on"
-        return Status.WAITING, f"a trial needs {least_trial_steps(window.step_s)} steps with readings {since}"
+        needed = least_trial_steps(window.step_s)
+        return Status.WAITING, f"a comparison needs {needed} steps with readings {since}"
     model, files = model_in_service(site, history.system), files_of(path) if rival else None
     job = Job(history, zone, site.station.step_seconds, model, model_to_keep, start, files, round.effort)
     try:
