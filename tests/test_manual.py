@@ -8,6 +8,7 @@ import pytest
 
 from docs import config_keys
 from edge_agent.config import Config
+from edge_agent.core.alarms import AlarmKind
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -74,3 +75,8 @@ def test_the_config_examples_load(name):
         if tariff := example.get("zones", {}).get("hall", {}).get("tariff"):
             tariff.setdefault("per_kwh", 1)  # some examples show only a period or a demand charge
         Config.model_validate(station | {"zones": {"hall": {}}} | example, context={"unfinished": True})
+
+
+def test_every_kind_of_alarm_is_explained():
+    manual = "".join(prose(page) for page in PAGES if page.stem in ("failures", "faults", "bridge"))
+    assert [kind for kind in AlarmKind if f"`{kind}`" not in manual] == []
