@@ -38,8 +38,12 @@ def test_the_agent_alone_drives_both_kinds_and_its_death_releases_them(tmp_path,
         tables = one.table + QUICK + other.table.replace('"plc"', '"other"') + QUICK
         config = write_station(tmp_path, mosquitto.url, tables, station="step_seconds = 1")
         with ThreadBridge(config) as bridge, Agent(config) as agent:
-            sent = tuple(peer.next(COMMAND, lambda each: each["setpoints"])["setpoints"].values())
-            until(lambda: one.remote() == other.remote() == pytest.approx(sent, abs=0.005))
+
+            def obeyed():
+                sent = tuple(peer.next(COMMAND, lambda each: each["setpoints"])["setpoints"].values())
+                return one.remote() == other.remote() == pytest.approx(sent, abs=0.005)
+
+            until(obeyed, "both to hold the newest command")
             assert peer.next(STATUS)["plant"]["weather"]["data_age_s"].keys() == {"outdoor_temperature"}
 
             # The daemon hears the polled contact too.
