@@ -114,7 +114,7 @@ def write_estimate(path: Path, heading: Heading, found: Estimate) -> str:
     compared, total = found.comparison, found.total_cost_saving
     has_demand, saved = compared.local.demand_cost > 0, compared.local.total_cost - compared.agent.total_cost
     verdict = (
-        f"This is an estimate, and no measurement. {heading.span}, the agent would have "
+        f"This is an estimate, not a measurement. {heading.span}, the agent would have "
         f"{_changed(total.estimate)} the plant's cost by about {abs(total.estimate):.0f} %, or "
         f"{_number(abs(saved))}{', with demand charges' * has_demand}. "
         f"The saving is likely to lie between {total.low:.0f} and {total.high:.0f} %."
@@ -174,7 +174,7 @@ def _write(
     title = f"{'Measured' if kind == 'measured' else 'Estimated'} saving: {heading.station}, {heading.system}"
     notes = Section("What the figures rest on", " ".join(heading.notes))
     document = {"schema": 1, "kind": kind, **about, "verdict": verdict, **both, **figures}
-    write_report(path, title, verdict, [*sections, notes], document)
+    write_report(path, title, verdict.replace(" %", "\N{NO-BREAK SPACE}%"), [*sections, notes], document)
     return verdict
 
 
