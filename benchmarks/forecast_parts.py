@@ -24,7 +24,7 @@ from training.forecasting.examples import ahead, make_examples, usable_origins
 from training.forecasting.export import export_cascade
 from training.forecasting.fit import fit_bundle
 from training.forecasting.network import with_site
-from training.forecasting.prior.pretraining import MEMBERS, load_prior
+from training.forecasting.prior.pretraining import TWO_HOURS
 from training.forecasting.recipe import MAX_ROWS
 from training.history.load import load_history
 
@@ -47,7 +47,7 @@ def ablated(bundle, training, random):
     )
     lone = train_booster(examples, NoNetwork().each(examples.features.patches), step_s, LONE_TREES, 0)
     shapes = [each.shape[2:] for each in examples.features.inputs]
-    priors = [with_site(load_prior(member), *shapes[-1]) for member in range(MEMBERS)]
+    priors = [with_site(member, *shapes[-1]) for member in TWO_HOURS.load()]
     general = Network(export_cascade(priors, shapes))
     return {
         "without LightGBM": replace(bundle, booster=None),

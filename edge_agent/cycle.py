@@ -18,6 +18,7 @@ from edge_agent.control.mpc.inputs import MpcInputs, mpc_inputs
 from edge_agent.control.mpc.planner import Optimised, PlannerState, optimise
 from edge_agent.control.mpc.programme import Unsolved
 from edge_agent.control.readings import gather
+from edge_agent.control.schedule import Timetable
 from edge_agent.control.setpoint import ZoneContext
 from edge_agent.control.system import System
 from edge_agent.core.calendar import Calendar
@@ -26,6 +27,7 @@ from edge_agent.core.window import Window
 from edge_agent.forecasting import forecaster
 from edge_agent.forecasting.calibration import OnlineCalibrator
 from edge_agent.forecasting.combination import Combiner
+from edge_agent.forecasting.days_ahead.forecaster import due_hour, forecast_days, steps_ahead
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.forecasting.models.bundle import Bundle
 from edge_agent.given_plan import Conditioned, given_plan
@@ -72,6 +74,7 @@ class State:
     estimates: Estimates | None = None  # only saves work, so it need not be stored
     combiner: Combiner | None = None
     watch: WatchMemory = field(default_factory=WatchMemory)
+    days_ahead: Mapping[str, Forecast] = field(default_factory=dict)  # by zone; like `estimates`, not stored
 
 
 @dataclass(frozen=True)
@@ -99,21 +102,22 @@ def cycle(
     raw = gather(system, calendar, readings, int(now // served.step_s) * served.step_s, served.window_steps)
     watch = FaultWatch(system, calendar, model, raw, state.control, state.watch, outlook or {})
     record, same_past = watch.record, watch.memory.repairs == state.watch.repairs
-    estimates = estimate(model, record, state.estimates if same_past else None) if model else None
-    forecasts, calibrators = {}, {}
+    earlier = state.estimates if same_past else None
+    estimates = estimate(model, record, earlier) if model else None
+    same_loads = not estimates or (earlier and earlier.version == estimates.version)
+    forecasts, calibrators, days = {}, {}, {}
     for name in system.zones:
-        expected = inputs[name].expected_passengers if name in inputs else None
+        window, told = with_loads(record, estimates, name), inputs.get(name, ZoneInputs())
         forecasts[name], calibrators[name] = forecaster.forecast(
-            served.bundles.get(name),
-            with_loads(record, estimates, name),
-            calendar,
-            state.calibrators.get(name),
-            expected,
+            served.bundles.get(name), window, calendar, state.calibrators.get(name), told.expected_passengers
         )
+        last = state.days_ahead.get(name) if same_loads else None
+        if made := _days_ahead(served, name, window, told, outlook, last):
+            days[name] = made
 
     def ahead(zones: Mapping[str, ZoneContext]) -> MpcInputs:
         assert model and estimates
-        return mpc_inputs(system, calendar, model, zones, record, estimates, outlook or {})
+        return mpc_inputs(system, calendar, model, zones, record, estimates, outlook or {}, days)
 
     def optimiser(zones: Mapping[str, ZoneContext], memory: PlannerState, in_control: bool) -> Optimised:
         return optimise(ahead(zones), memory, in_control, local_spans)
@@ -137,14 +141,42 @@ def cycle(
         with suppress(Unsolved):
             contexts = {name: zone.context for name, zone in decision.zones.items()}
             published = given_plan(ahead(contexts), decision, forecasts, state.combiner)
-    after = State(control, calibrators, estimates, combiner=published.combiner, watch=watch.memory)
+    after = State(
+        control, calibrators, estimates, combiner=published.combiner, watch=watch.memory, days_ahead=days
+    )
     power = planned_power(optimised.inputs, optimised.solution) if optimised else None
     return Outcome(published.forecasts, decision, after, power)
 
 
+def _days_ahead(
+    served: ServedSystem,
+    zone: str,
+    window: Window,
+    told: ZoneInputs,
+    outlook: Outlook | None,
+    last: Forecast | None,
+) -> Forecast | None:
+    """The zone's two-day forecast: `last`, until a new one is due."""
+    bundle, step_s = served.bundles.get(zone), served.step_s
+    if not (bundle and bundle.days):
+        return None
+    hour = due_hour(zone, window.end, step_s)
+    if last and (last.issued_at, last.model) == (hour, bundle.version):
+        return last
+    timetable = Timetable(served.system.zones[zone], served.calendar, events=told.events)
+    is_open = timetable.is_open(steps_ahead(hour, step_s), step_s).astype(float)
+    return forecast_days(
+        bundle.days, bundle.version, window, bundle.calendar, hour, is_open, outlook, told.expected_passengers
+    )
+
+
 def with_loads(record: Record, estimates: Estimates | None, zone: str) -> Window:
-    """What the zone's forecaster sees: its readings, and the loads that caused them, where it has any."""
+    """What the zone's forecaster sees: its readings, and any loads that caused them or share its meter."""
     series = estimates.series[zone].series if estimates else {}
     measured = np.isfinite(record.held(zone, "temperature"))
-    loads = {name: np.where(measured, series[name], np.nan) for name in LOADS if name in series}
+    loads = {
+        name: np.where(measured, series[name], np.nan) for name in (*LOADS, "heat_residual") if name in series
+    }
+    if estimates:
+        loads["other_kw"] = estimates.series[record.meter]["other_kw"]
     return record.places[zone].with_series(loads)

@@ -80,6 +80,10 @@ class Recorder:
             self._outbox.put(Worth.CURVE, curve)
             self._outbox.put(Worth.DIAGNOSTIC, leads)
 
+    def save_days_ahead(self, zone: str, forecast: Forecast) -> None:
+        if self._outbox:
+            self._outbox.put(Worth.CURVE, Points(self._station, zone).days_ahead(forecast))
+
     def save_power(self, meter: str, power: PlannedPower) -> None:
         if self._outbox:
             self._outbox.put(Worth.CURVE, Points(self._station, meter).planned_power(power))

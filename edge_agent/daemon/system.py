@@ -33,6 +33,7 @@ from edge_agent.daemon.recorder import Recorder
 from edge_agent.daemon.reports import Reports
 from edge_agent.daemon.trial import TrialKeeper
 from edge_agent.daemon.weather import WeatherRunner
+from edge_agent.forecasting.forecast import Forecast
 from edge_agent.messages import PlaceStatus
 from edge_agent.supervision.zone_watch import ZoneInputs
 
@@ -59,6 +60,7 @@ class SystemRunner:
         self._interlocks, self._alarms, self._recorder = interlocks, alarms, recorder
         self._events, self._trial = events, trial
         self.places: Sequence[str] = system.places
+        self._days_saved: Mapping[str, Forecast] = {}
         self._artefacts = Artefacts(config, system, alarms)
         self._let_go: queue.SimpleQueue[tuple[str, bool]] = queue.SimpleQueue()
         self._state, self.issued_at = saved_state.resumed(system, recorder.saved_state)
@@ -233,6 +235,10 @@ class SystemRunner:
                 recorder.save_state(name, row)
             for name, forecast in outcome.forecasts.items():
                 recorder.save_forecast(name, forecast)
+            for name, forecast in outcome.state.days_ahead.items():
+                if forecast is not self._days_saved.get(name):
+                    recorder.save_days_ahead(name, forecast)
+            self._days_saved = outcome.state.days_ahead
             if outcome.power:
                 recorder.save_power(self._system.name, outcome.power)
             recorder.save_bill(

@@ -42,4 +42,5 @@ class Forecast:
 
     @property
     def times(self) -> range:
-        return range(self.issued_at, self.issued_at + horizon_steps(self.step_s) * self.step_s, self.step_s)
+        steps = next(map(len, self.bands.values()), horizon_steps(self.step_s))
+        return range(self.issued_at, self.issued_at + steps * self.step_s, self.step_s)

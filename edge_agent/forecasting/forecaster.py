@@ -14,6 +14,8 @@ from edge_agent.core.channels import CHANNELS
 from edge_agent.core.errors import BundleError
 from edge_agent.core.window import Window
 from edge_agent.forecasting.calibration import COLUMNS, ERRORS, WIDTHS, OnlineCalibrator, scored_leads
+from edge_agent.forecasting.days_ahead.features import HOUR_S
+from edge_agent.forecasting.days_ahead.forecaster import forecast_days
 from edge_agent.forecasting.forecast import Forecast
 from edge_agent.forecasting.lookback import reach_steps
 from edge_agent.forecasting.models.bundle import REMEDY, Bundle
@@ -40,6 +42,8 @@ def check_fits(bundle: Bundle, step_s: int, calendar: Calendar) -> None:
     trial = Window(manifest.trained_until, manifest.step_s, MIN_STEPS, flat)
     try:
         raw_forecasts(bundle, trial, calendar, np.array([MIN_STEPS]))
+        if bundle.days:
+            forecast_days(bundle.days, bundle.version, trial, calendar, trial.end // HOUR_S * HOUR_S)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         cause = str(error).partition("\n")[0]
         raise BundleError(f"bundle {bundle.version} fails a trial forecast ({cause}); {REMEDY}") from None

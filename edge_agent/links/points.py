@@ -31,20 +31,28 @@ class Points:
 
     def forecast(self, forecast: Forecast) -> tuple[list[str], list[str]]:
         """The newest curve, and the same at fixed leads."""
-        if not forecast.bands:
+        if not (tails := self._forecast_tails(forecast)):
             return [], []
-        names = [f"{name}_{quantile}" for name in forecast.bands for quantile in QUANTILES]
-        columns = [column for band in forecast.bands.values() for column in band.T.round(DECIMALS).tolist()]
-        labels = _fields({"issued_at": iso(forecast.issued_at), "source": forecast.source})
-        tails = [
-            f"{self._tags} {','.join(map('{}={!r}'.format, names, row))},{labels} {time * 1000}"
-            for time, row in zip(forecast.times, zip(*columns, strict=True), strict=True)
-        ]
         leads = [lead for lead in sorted({*LEAD_STEPS, len(tails)}) if lead <= len(tails)]
         return (
             [f"forecast{tail}" for tail in tails],
             [f"forecast_lead,lead_min={lead * forecast.step_s / 60:g}{tails[lead - 1]}" for lead in leads],
         )
+
+    def days_ahead(self, forecast: Forecast) -> list[str]:
+        return [f"forecast_days{tail}" for tail in self._forecast_tails(forecast)]
+
+    def _forecast_tails(self, forecast: Forecast) -> list[str]:
+        """A line for each step, without its measurement."""
+        if not forecast.bands:
+            return []
+        names = [f"{name}_{quantile}" for name in forecast.bands for quantile in QUANTILES]
+        columns = [column for band in forecast.bands.values() for column in band.T.round(DECIMALS).tolist()]
+        labels = _fields({"issued_at": iso(forecast.issued_at), "source": forecast.source})
+        return [
+            f"{self._tags} {','.join(map('{}={!r}'.format, names, row))},{labels} {time * 1000}"
+            for time, row in zip(forecast.times, zip(*columns, strict=True), strict=True)
+        ]
 
     def setpoint(self, setpoint: Setpoint) -> str:
         fields = {name: float(getattr(setpoint, name)) for name in READ_BACK}

@@ -12,7 +12,7 @@ from tests.synthetic import synthetic_history
 from training.cli import app
 from training.evaluation.backtest_report import verdict
 from training.evaluation.replay import WRITTEN_TOGETHER, replay, write_replay
-from training.forecasting.prior.pretraining import MEMBERS, load_prior
+from training.forecasting.prior.pretraining import TWO_DAYS, TWO_HOURS
 
 HISTORY = synthetic_history(4)
 LAST_HOUR = iso(HISTORY.end - 3_600)
@@ -99,10 +99,11 @@ def test_the_verdict_names_what_went_badly():
 
 def test_pretrain_writes_weights_like_the_shipped_ones(tmp_path):
     run("pretrain", "--out", tmp_path / "weights", "--effort", 0.001)
-    made = [load_prior(member, tmp_path / "weights") for member in range(MEMBERS)]
-    shipped = {name: each.shape for name, each in load_prior(0).items()}
-    assert all({name: each.shape for name, each in weights.items()} == shipped for weights in made)
-    assert len({weights["head"].tobytes() for weights in made}) == MEMBERS
+    for general in (TWO_HOURS, TWO_DAYS):
+        made = general.load(tmp_path / "weights")
+        shipped = {name: each.shape for name, each in general.load()[0].items()}
+        assert all({name: each.shape for name, each in weights.items()} == shipped for weights in made)
+        assert len({weights["head"].tobytes() for weights in made}) == general.members
 
 
 def test_a_replay_written_in_parts_is_one_table_that_replaces_the_last(tmp_path):

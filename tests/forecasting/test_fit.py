@@ -13,7 +13,8 @@ from training.forecasting.fit import fit_bundle
 from training.forecasting.network import initial_weights
 from training.forecasting.network_training import predict
 from training.forecasting.prior.chance import Chance
-from training.forecasting.prior.pretraining import MEMBERS, load_prior, simulated_rows
+from training.forecasting.prior.pretraining import TWO_HOURS
+from training.forecasting.prior.sites import gathered, two_hour_rows
 
 
 def fitted(history, folder, **options):
@@ -97,10 +98,15 @@ def test_an_export_that_differs_from_its_network_is_caught():
         check_parity(doubled, [ones], ones)
 
 
-@pytest.mark.parametrize("member", range(MEMBERS))
-def test_the_shipped_network_matches_the_features_and_is_skilful_on_new_rooms(member):
-    *inputs, changes, weights = (each.astype(np.float32) for each in simulated_rows([99], [300] * 8))
-    prior, blank = load_prior(member), initial_weights(Chance(0), [each.shape[1:] for each in inputs])
+@pytest.fixture(scope="module")
+def new_sites():
+    return gathered((two_hour_rows((99, site), 300) for site in range(8)), 8)
+
+
+@pytest.mark.parametrize("member", range(TWO_HOURS.members))
+def test_the_shipped_network_matches_the_features_and_is_skilful_on_new_sites(new_sites, member):
+    *inputs, changes, weights = (each.astype(np.float32) for each in new_sites)
+    prior, blank = TWO_HOURS.load()[member], initial_weights(Chance(0), [each.shape[1:] for each in inputs])
     assert {name: each.shape for name, each in prior.items()} == {
         name: each.shape for name, each in blank.items()
     }

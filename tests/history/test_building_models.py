@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from edge_agent.config import load_config
 from edge_agent.core.errors import HistoryError
 from edge_agent.core.times import iso
 from edge_agent.forecasting.models.bundle import load_bundle
+from edge_agent.given_plan import given_plan
 from edge_agent.serving import model_in_service
 from tests.bundles import serve_model
 from tests.control import hall
@@ -88,12 +90,14 @@ def test_a_shared_system_is_identified_served_retrained_and_rolled_back(tmp_path
     zone, forecasts = ("--config", config, "--zone", "hall"), tmp_path / "forecasts.csv"
     assert first.version in run(app, "fit", *zone, "--out", tmp_path / "model", "--effort=0.01")
     assert "co2_load" in load_bundle(tmp_path / "model").manifest.target_names
+    monkeypatch.setattr("edge_agent.cycle.given_plan", spy := Mock(wraps=given_plan))
     store(rig, readings, week + DAY_S, now := week + DAY_S + 40 * STEP_S)
     run(app, "replay", *zone, "--bundle", tmp_path / "model", "--from", iso(now), "--out", forecasts)
-    replayed, served = pd.read_csv(forecasts), json.loads(rig.reports["hall"].plan)["forecasts"]
+    # A replay knows no plan, so it gives the forecasts from before they are adjusted to one.
+    replayed, served = pd.read_csv(forecasts), spy.call_args.args[2]["hall"].bands
     for name in ("temperature", "co2", "co2_load", "heat_load"):
         assert replayed[replayed.channel == name].p50.tolist() == pytest.approx(
-            [each["p50"] for each in served[name]], rel=1e-3
+            served[name][:, 1].tolist(), rel=1e-3
         )
 
     retrain = ("retrain", "--config", config, "--only", "buildings")

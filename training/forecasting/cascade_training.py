@@ -1,11 +1,13 @@
 """Trains the default method: the networks first, and then LightGBM on what they get wrong.
 
-A trial network and the first trees never see the end of the history, and are scored on it. The served
-networks and the last trees see everything, so the newest rows still shape the bundle.
+The history is cut into as many folds as there are networks, and each network is trained without one of
+them. The bundle serves their mean. LightGBM learns from each network's forecasts of the fold that it has
+not seen. The last network and the first trees never see the end of the history, and are scored on it.
 """
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import lightgbm
 import numpy as np
@@ -28,14 +30,14 @@ from training.forecasting.examples import (
 from training.forecasting.export import check_parity, export_cascade
 from training.forecasting.network import Weights
 from training.forecasting.network_training import fine_tune, first_stage
-from training.forecasting.prior.pretraining import MEMBERS, STEP_SHARES, load_prior, simulated_rows
+from training.forecasting.prior.pretraining import TWO_HOURS
 from training.forecasting.recipe import Recipe, recipe_for
 from training.forecasting.trained import Progress, Trained, ticker
 
 HELD_OUT_SHARE = 0.15
 OUTAGE_SHARE = 0.1  # of the examples are shown again with readings lost
 LATE_TREES_SHARE = 0.3
-TRAINED_TOGETHER = 3  # networks; each holds about 80 MB
+TRAINED_TOGETHER = 2  # networks; each holds about 80 MB
 
 REPRODUCIBLE = {"deterministic": True, "force_col_wise": True, "verbose": -1, "num_threads": 1}
 BOOSTING = {
@@ -70,25 +72,36 @@ def train_cascade(
     origins = sample(origins, recipe.max_rows // len(names), random)
     examples = _examples(targets, inputs, history, calendar, origins, random)
 
-    # These number the examples. Those of `early` end a whole horizon before the first that is held out.
+    # These number the examples. The last fold is the span that is held out.
     held_out = np.arange(int(len(origins) * (1 - HELD_OUT_SHARE)), len(origins))
-    every = np.arange(len(examples.origins))
-    early = every[examples.origins <= origins[held_out[0]] - horizon_steps(step_s)]
-    *members, trial = _members(examples, [every] * MEMBERS + [early], step_s, recipe, seed, progress)
+    starts = origins[np.linspace(0, held_out[0], TWO_HOURS.members).astype(int)]
+    fold = np.searchsorted(starts, examples.origins, side="right") - 1
+    fold_at_horizon = np.searchsorted(starts, examples.origins + horizon_steps(step_s) - 1, side="right") - 1
+    outside = [np.flatnonzero((fold != each) & (fold_at_horizon != each)) for each in range(len(starts))]
+    members = _members(examples, outside, recipe, seed, progress)
     network = _exported(members, examples[held_out[-20:]])
 
-    progress("Training LightGBM", 0.6)
-    max_origins = recipe.max_rows // (len(names) * len(cascade.boosted_knots(step_s)))
+    progress("Training LightGBM", 0.7)
+    max_origins = recipe.max_rows // (2 * len(names) * len(cascade.boosted_knots(step_s)))
     late_trees = round(recipe.trees * LATE_TREES_SHARE)
     unseen = examples[held_out]
-    before, whole = examples[sample(early, max_origins, random)], examples[sample(every, max_origins, random)]
+    chosen = [sample(each, max_origins, random) for each in (outside[-1], np.arange(len(fold)))]
+    before, whole = ((examples[each], _out_of_fold(members, examples, fold, each)) for each in chosen)
     del examples  # LightGBM needs its memory
-    booster = train_booster(before, first_stage([trial], before), step_s, recipe.trees - late_trees, seed)
-    changes = cascade.corrected(Booster(booster), unseen.features, first_stage([trial], unseen), step_s)
+    booster = train_booster(*before, step_s, recipe.trees - late_trees, seed)
+    changes = cascade.corrected(Booster(booster), unseen.features, first_stage(members[-1:], unseen), step_s)
     bands = cascade.to_bands(tuple(names), unseen.features, changes, step_s)
-    progress("Training LightGBM", 0.85)
-    booster = train_booster(whole, first_stage(members, whole), step_s, late_trees, seed, booster)
+    booster = train_booster(*whole, step_s, late_trees, seed, booster)
     return Trained(targets, inputs, network, booster, origins[held_out], bands)
+
+
+def _out_of_fold(members: Sequence[Weights], examples: Examples, fold: Ints, chosen: Ints) -> Singles:
+    """Each of the `chosen` examples as it is forecast by the member that was not trained on its fold."""
+    forecast = np.empty((len(chosen), *examples.changes.shape[1:], 3), np.float32)
+    for number, member in enumerate(members):
+        if (inside := fold[chosen] == number).any():
+            forecast[inside] = first_stage([member], examples[chosen[inside]])
+    return forecast
 
 
 def train_booster(
@@ -125,19 +138,20 @@ def _examples(
 
 
 def _members(
-    examples: Examples, seen: Sequence[Ints], step_s: int, recipe: Recipe, seed: int, progress: Progress
+    examples: Examples, seen: Sequence[Ints], recipe: Recipe, seed: int, progress: Progress
 ) -> list[Weights]:
     """A network for each set of examples in `seen`."""
-    nearest = min(STEP_SHARES, key=lambda each: abs(each - step_s))
-    simulated = simulated_rows((seed, 1), [nearest] * recipe.rooms)
-    tick = ticker(progress, "Training the LSTM", 0.2, 0.6, recipe.schedule.rounds * len(seen))
+    tick = ticker(progress, "Training the LSTM", 0.2, 0.7, recipe.schedule.rounds * len(seen))
+
+    priors = TWO_HOURS.load()
 
     def member(number: int) -> Weights:
         random = np.random.default_rng([seed, 2, number])
-        return fine_tune(
-            load_prior(number % MEMBERS), examples, seen[number], simulated, recipe, random, tick
-        )
+        return fine_tune(priors[number], examples, seen[number], recipe, random, tick)
 
+    # One round compiles the training step, which each thread would otherwise do at once, in its own memory.
+    one_round = replace(recipe, schedule=replace(recipe.schedule, rounds=1))
+    fine_tune(priors[0], examples, seen[0], one_round, np.random.default_rng(seed), lambda: None)
     with ThreadPoolExecutor(TRAINED_TOGETHER) as pool:
         return list(pool.map(member, range(len(seen))))
 

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from edge_agent.core.arrays import Singles
 from edge_agent.forecasting.models.runtime import Network
-from training.forecasting.network import BLOCKS, GATE, GATES, HIDDEN, MIN_KNOWN, OFFSET, WIDTHS, Weights
+from training.forecasting.network import BLOCKS, GATE, GATES, MIN_KNOWN, OFFSET, WIDTHS, Weights
 
 OPSET, IR_VERSION = 17, 8  # old enough for every supported ONNX Runtime
 
@@ -91,7 +91,7 @@ def export_cascade(members: Sequence[Weights], shapes: Sequence[tuple[int, ...]]
 
     Inside, the members are a first axis before the batch, because every node costs the daemon memory.
     """
-    graph, weights = Graph(), _stacked(members)
+    graph, weights = Graph(), stacked(members)
     names = ("patches", "own", "profiles", "anchors", "days", "site")
     inputs = (graph.input(*each) for each in zip(names, shapes, strict=True))
     patches, own, profiles, anchors, days, site = inputs
@@ -100,15 +100,15 @@ def export_cascade(members: Sequence[Weights], shapes: Sequence[tuple[int, ...]]
     def for_each_member(values: str, axes: int) -> str:
         return graph.op("Expand", values, graph.ints(len(members), *[1] * axes))
 
-    limited = _soft_limit(graph, graph.op("Concat", graph.reshape(profiles, 0, -1), anchors, axis=1))
+    limited = soft_limit(graph, graph.op("Concat", graph.reshape(profiles, 0, -1), anchors, axis=1))
     newest = graph.reshape(graph.part(patches, 1, steps - 1), 0, -1)
     shared = for_each_member(graph.op("Concat", newest, own, limited, site, axis=1), 2)
     states = [graph.op("Unsqueeze", graph.lstm(each, patches), graph.ints(0)) for each in members]
     seen = graph.op("Concat", graph.op("Concat", *states, axis=0), shared, axis=2)
     hidden = graph.op("Relu", graph.dense(weights, "first", seen))
-    chosen, summary = _choose_days(graph, weights, hidden, days)
-    recalled = graph.op("Concat", graph.reshape(_soft_limit(graph, chosen), 0, 0, -1), summary, axis=2)
-    hidden = _blocks(graph, weights, graph.op("Add", hidden, graph.dense(weights, "recalled", recalled)))
+    chosen, summary = choose_days(graph, weights, hidden, days)
+    recalled = graph.op("Concat", graph.reshape(soft_limit(graph, chosen), 0, 0, -1), summary, axis=2)
+    hidden = blocks(graph, weights, graph.op("Add", hidden, graph.dense(weights, "recalled", recalled)))
     head = graph.reshape(graph.dense(weights, "head", hidden), 0, 0, -1, knots)
 
     chosen, anchors = graph.transposed(chosen), for_each_member(graph.reshape(anchors, 0, 1, -1), 3)
@@ -117,23 +117,23 @@ def export_cascade(members: Sequence[Weights], shapes: Sequence[tuple[int, ...]]
     candidates = graph.op(
         "Concat", for_each_member(profiles, 3), graph.part(chosen, 2, 0, knots), levels, axis=3
     )
-    forecasts = _quantiles(graph, graph.transposed(head), graph.times(candidates, GATE))
+    forecasts = quantiles(graph, graph.transposed(head), graph.times(candidates, GATE))
     return graph.to_bytes(graph.op("ReduceMean", forecasts, axes=[0], keepdims=0))
 
 
-def _stacked(members: Sequence[Weights]) -> Weights:
+def stacked(members: Sequence[Weights]) -> Weights:
     """With axes of length 1 that broadcast over the batch, and over the days in the layers that see them."""
-    stacked = {name: np.stack([np.atleast_2d(each[name]) for each in members]) for name in members[0]}
+    joined = {name: np.stack([np.atleast_2d(each[name]) for each in members]) for name in members[0]}
     over_days = ("day", "day_bias", "choice", "choice_bias")
-    return stacked | {name: stacked[name][:, None] for name in over_days}
+    return joined | {name: joined[name][:, None] for name in over_days}
 
 
-def _soft_limit(graph: Graph, values: str) -> str:
+def soft_limit(graph: Graph, values: str) -> str:
     return graph.times(graph.op("Softsign", graph.times(values, 0.5)), 3)
 
 
-def _choose_days(graph: Graph, weights: Weights, hidden: str, days: str) -> tuple[str, str]:
-    limited = _soft_limit(graph, days)
+def choose_days(graph: Graph, weights: Weights, hidden: str, days: str) -> tuple[str, str]:
+    limited = soft_limit(graph, days)
     units = graph.dense(weights, "day", graph.op("Concat", limited, graph.op("Abs", limited), axis=2))
     query = graph.reshape(graph.dense(weights, "query", hidden), 0, 0, 1, -1)
     units = graph.op("Relu", graph.op("Add", units, query))
@@ -145,15 +145,16 @@ def _choose_days(graph: Graph, weights: Weights, hidden: str, days: str) -> tupl
     return graph.op("MatMul", shares, days), graph.reshape(summary, 0, 0, -1)
 
 
-def _blocks(graph: Graph, weights: Weights, hidden: str) -> str:
+def blocks(graph: Graph, weights: Weights, hidden: str) -> str:
     for block in BLOCKS:
         both = graph.dense(weights, block, hidden)
-        value, gate = graph.part(both, -1, 0, HIDDEN), graph.part(both, -1, HIDDEN)
+        units = weights[block].shape[-1] // 2
+        value, gate = graph.part(both, -1, 0, units), graph.part(both, -1, units)
         hidden = graph.op("Add", hidden, graph.op("Mul", value, graph.op("Tanh", gate)))
     return hidden
 
 
-def _quantiles(graph: Graph, head: str, candidates: str) -> str:
+def quantiles(graph: Graph, head: str, candidates: str) -> str:
     gated = graph.op(
         "ReduceSum", graph.op("Mul", graph.part(head, -1, GATES.start), candidates), graph.ints(-1)
     )

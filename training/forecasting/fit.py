@@ -17,16 +17,30 @@ import numpy as np
 
 from edge_agent.building.estimator import LOADS
 from edge_agent.building.parameters import BuildingModel
+from edge_agent.control.schedule import Timetable
 from edge_agent.control.settings import ControlSettings
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.channels import AIR, CHANNELS, OUTDOOR
 from edge_agent.core.errors import HistoryError
 from edge_agent.core.times import iso
 from edge_agent.core.window import Window
-from edge_agent.forecasting.models.manifest import BOOSTER, MANIFEST, MAX_SERIES, NETWORK, Manifest, Method
+from edge_agent.forecasting.days_ahead.features import HOUR_S
+from edge_agent.forecasting.days_ahead.forecaster import TARGETS, hourly
+from edge_agent.forecasting.models.manifest import (
+    BOOSTER,
+    DAYS_BOOSTER,
+    DAYS_NETWORK,
+    MANIFEST,
+    MAX_SERIES,
+    NETWORK,
+    Manifest,
+    Method,
+)
 from training.diagnosis.faults import without_faults
 from training.forecasting.bundle_writer import check_writable, write_bundle
 from training.forecasting.cascade_training import train_cascade
+from training.forecasting.days_ahead.examples import MIN_SEEN_H
+from training.forecasting.days_ahead.site_training import TrainedDays, train_days_ahead
 from training.forecasting.examples import usable_origins
 from training.forecasting.published_training import train_published
 from training.forecasting.trained import Progress, Trained
@@ -122,8 +136,16 @@ def fit_zone(
     validation = validate(trained, history)
     files = {NETWORK: trained.network} | ({BOOSTER: trained.booster.encode()} if trained.booster else {})
     files |= model_files(building.in_bundle) if building.in_bundle else {}
+    days = (
+        _days_ahead(whole, zone, history, calendar, seed, effort, progress) if method == "cascade" else None
+    )
+    if days:
+        files |= {DAYS_NETWORK: days.network} | (
+            {DAYS_BOOSTER: days.booster.encode()} if days.booster else {}
+        )
     facts = {
-        "format": 2 if whole.station or building.in_bundle else 1,
+        "format": 2 if whole.station or building.in_bundle or days else 1,
+        "days_ahead": days.targets if days else (),
         "made_for": whole.station and f"{whole.station}/{zone}",
         "method": method,
         "seed": seed,
@@ -135,6 +157,31 @@ def fit_zone(
     write_bundle(out, files)
     held_out_from = history.start + int(trained.held_out[0]) * history.step_s
     return FitResult(manifest, validation, held_out_from, building_summary, stuck)
+
+
+def _days_ahead(
+    whole: SystemHistory,
+    zone: str,
+    history: Window,
+    calendar: Calendar,
+    seed: int,
+    effort: float,
+    progress: Progress,
+) -> TrainedDays | None:
+    """None where the history has nothing to forecast for two days, or too little of it."""
+    if HOUR_S % history.step_s:
+        return None
+    is_open = Timetable(whole.system.zones[zone], whole.calendar).is_open(history.times, history.step_s)
+    hours = hourly(
+        history.with_series({"is_open": is_open.astype(float)}), TARGETS, history.end // HOUR_S * HOUR_S
+    )
+    is_first = zone == next(iter(whole.system.zones))  # one zone's bundle is enough for the meter
+    wanted = [name for name in TARGETS if is_first or name != "other_kw"]
+    names = [name for name in wanted if len(usable_origins(hours, [name])) >= MIN_SEEN_H]
+    if not (names := [name for name in names if np.nanstd(hours[name]) > 0]):
+        return None
+    progress("Training the two-day forecast", 0.9)
+    return train_days_ahead(hours, names, calendar, seed, effort)
 
 
 def _identified(whole: SystemHistory, building: Building) -> tuple[Building, str]:

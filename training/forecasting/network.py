@@ -91,17 +91,14 @@ def forward(weights: Traced, inputs: Sequence[jax.Array]) -> jax.Array:
     """p10, p50 and p90 at each knot, shaped (batch, 3, knots)."""
     patches, own, profiles, anchors, days, site = (each.astype(jnp.float32) for each in inputs)
     batch, knots, _ = profiles.shape
-    limited = _soft_limit(jnp.concatenate([profiles.reshape(batch, -1), anchors], axis=-1))
+    limited = soft_limit(jnp.concatenate([profiles.reshape(batch, -1), anchors], axis=-1))
     seen = jnp.concatenate([lstm(weights, patches), patches[:, -1], own, limited, site], axis=-1)
     hidden = jax.nn.relu(dense(weights, "first", seen))
-    chosen, summary = _choose_days(weights, hidden, days)
+    chosen, summary = choose_days(weights, hidden, days)
     hidden += dense(
-        weights, "recalled", jnp.concatenate([_soft_limit(chosen).reshape(batch, -1), summary], axis=-1)
+        weights, "recalled", jnp.concatenate([soft_limit(chosen).reshape(batch, -1), summary], axis=-1)
     )
-    for block in BLOCKS:
-        value, gate = jnp.split(dense(weights, block, hidden), 2, axis=-1)
-        hidden += value * jnp.tanh(gate)
-    head = dense(weights, "head", hidden).reshape(batch, -1, knots)
+    head = dense(weights, "head", blocks(weights, hidden)).reshape(batch, -1, knots)
     days_changes, days_levels = chosen[..., :knots], chosen[..., knots]
     levels = jnp.concatenate([anchors, days_levels], axis=-1)[..., None].repeat(knots, axis=-1)
     candidates = jnp.concatenate([profiles.swapaxes(1, 2), days_changes, levels], axis=1)
@@ -110,9 +107,9 @@ def forward(weights: Traced, inputs: Sequence[jax.Array]) -> jax.Array:
     return jnp.stack([centre - widths[:, 0], centre, centre + widths[:, 1]], axis=1)
 
 
-def _choose_days(weights: Traced, hidden: jax.Array, days: jax.Array) -> tuple[jax.Array, jax.Array]:
+def choose_days(weights: Traced, hidden: jax.Array, days: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Attention: CHOICES weighted means of the earlier days, and what the first choice's days were like."""
-    limited = _soft_limit(days)
+    limited = soft_limit(days)
     units = dense(weights, "day", jnp.concatenate([limited, jnp.abs(limited)], axis=-1))
     units = jax.nn.relu(units + dense(weights, "query", hidden)[:, None])
     measured_share = days[..., -1:]
@@ -121,7 +118,14 @@ def _choose_days(weights: Traced, hidden: jax.Array, days: jax.Array) -> tuple[j
     return shares @ days, (shares[:, :1] @ units)[:, 0]
 
 
-def _soft_limit(values: jax.Array) -> jax.Array:
+def blocks(weights: Traced, hidden: jax.Array) -> jax.Array:
+    for block in BLOCKS:
+        value, gate = jnp.split(dense(weights, block, hidden), 2, axis=-1)
+        hidden += value * jnp.tanh(gate)
+    return hidden
+
+
+def soft_limit(values: jax.Array) -> jax.Array:
     """Smoothly within ±3."""
     return 3 * jax.nn.soft_sign(values / 2)
 

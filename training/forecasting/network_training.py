@@ -10,6 +10,7 @@ fixes the result.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -29,28 +30,37 @@ WARM_UP_SHARE = 0.04  # of the rounds; the rate then falls straight to 0
 LEVELS = np.array([[0.1], [0.5], [0.9]], np.float32)
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
 _forward = jax.jit(forward)
+Forward = Callable[[Traced, Sequence[jax.Array]], jax.Array]  # gives (batch, 3, knots)
 
 
-def descend(weights: Weights, schedule: Schedule, draw: Callable[[], Sequence[np.ndarray]]) -> Weights:
-    """`draw` gives ROUND_ROWS rows of each array of `Examples.rows()`."""
-    centre_of_decay = {name: np.float32(schedule.pull) * values for name, values in weights.items()}
+def descend(
+    network: Forward,
+    weights: Weights,
+    schedule: Schedule,
+    draw: Callable[[], Sequence[np.ndarray | jax.Array]],
+) -> Weights:
+    """`draw` gives the rows of ROUND_STEPS batches: the network's inputs, the labels and their weights."""
+    centre_of_decay = {name: np.float32(schedule.pull) * each for name, each in weights.items()}
     state = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(_ADAM.init, weights))
     for number in range(schedule.rounds):
         warm_up, cool_down = (number + 1) / (WARM_UP_SHARE * schedule.rounds), 1 - number / schedule.rounds
         rate_and_decay = np.array([schedule.rate * min(warm_up, cool_down), schedule.decay], np.float32)
-        batches = [each.reshape(ROUND_STEPS, BATCH, *each.shape[1:]) for each in draw()]
-        weights, state = jax.device_get(_round(weights, state, batches, centre_of_decay, rate_and_decay))
+        batches = [each.reshape(ROUND_STEPS, len(each) // ROUND_STEPS, *each.shape[1:]) for each in draw()]
+        weights, state = jax.device_get(
+            _round(network, weights, state, batches, centre_of_decay, rate_and_decay)
+        )
     return weights
 
 
-def _loss(weights: Traced, batch: Sequence[jax.Array]) -> jax.Array:
+def _loss(weights: Traced, batch: Sequence[jax.Array], network: Forward) -> jax.Array:
     *inputs, changes, importance = batch
-    error = changes[:, None] - forward(weights, inputs)  # (batch, 3, knots)
+    error = changes[:, None] - network(weights, inputs)  # (batch, 3, knots)
     return (jnp.maximum(LEVELS * error, (LEVELS - 1) * error) * importance[:, None]).sum(axis=(1, 2)).mean()
 
 
-@jax.jit
+@partial(jax.jit, static_argnums=0)
 def _round(
+    network: Forward,
     weights: Traced,
     state: object,
     batches: Sequence[jax.Array],
@@ -61,7 +71,7 @@ def _round(
 
     def step(carry: tuple[Traced, object], batch: Sequence[jax.Array]) -> tuple[tuple[Traced, object], None]:
         now, state = carry
-        updates, state = _ADAM.update(jax.grad(_loss)(now, batch), state)
+        updates, state = _ADAM.update(jax.grad(_loss)(now, batch, network), state)
         moved = {k: now[k] - rate * (updates[k] + decay * (now[k] - centre_of_decay[k])) for k in now}
         return (moved, state), None
 
@@ -77,7 +87,6 @@ def fine_tune(
     prior: Weights,
     examples: Examples,
     chosen: Ints,
-    simulated: Sequence[np.ndarray],
     recipe: Recipe,
     random: np.random.Generator,
     tick: Callable[[], None],
@@ -93,15 +102,10 @@ def fine_tune(
         batch = [each.take(drawn, axis=0) for each in rows]
         # Site features can single out a day, and so let the network learn it by heart.
         batch[SITE] = batch[SITE] + recipe.site_noise * random.standard_normal(batch[SITE].shape, np.float32)
-        # Simulated rooms take some rows' places, so that they are not forgotten. They have no site features.
-        swapped = np.flatnonzero(random.random(ROUND_ROWS) < recipe.simulated_share)
-        batch[SITE][swapped] = batch[SITE][random.random(ROUND_ROWS) < recipe.site_dropout] = 0
-        others = random.integers(len(simulated[0]), size=len(swapped))
-        for place in set(range(len(batch))) - {SITE}:
-            batch[place][swapped] = simulated[place][others]
+        batch[SITE][random.random(ROUND_ROWS) < recipe.site_dropout] = 0
         return batch
 
-    return descend(with_site(prior, rows[SITE].shape[1]), recipe.schedule, draw)
+    return descend(forward, with_site(prior, rows[SITE].shape[1]), recipe.schedule, draw)
 
 
 def first_stage(members: Sequence[Weights], examples: Examples) -> Singles:

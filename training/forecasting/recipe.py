@@ -9,18 +9,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-HORIZONS = (10, 200, 1_500, 8_000)
+HORIZONS = (10, 300, 1_500, 8_000)
 # A value for each of HORIZONS, chosen on validation spans. They are interpolated in the logarithm.
-ROUNDS = (10, 40, 50, 170)
-RATE = (0.001, 0.001, 0.001, 0.0015)
-DECAY = (100, 30, 10, 0.8)
-PULL = (1, 0.97, 0.97, 0.7)
-SIMULATED_SHARE = (0.85, 0.4, 0.4, 0.03)
+ROUNDS = (4, 10, 45, 120)
+RATE = (0.0001, 0.00015, 0.0005, 0.0015)
+DECAY = (300, 130, 15, 1.0)
+PULL = (1, 1, 1, 0.75)
 SITE_NOISE = (0.5, 0.5, 0.4, 0.2)
 SITE_DROPOUT = (0.3, 0.3, 0.3, 0.03)
-TREES = (5, 5, 250, 250)
-MAX_ROWS = 200_000
-SIMULATED_ROOMS = 100
+TREES = (5, 5, 100, 150)
+MIN_ROWS, MAX_ROWS = 5_000, 140_000
+ROWS_A_ROUND = 3_000  # a short training has no use for more examples
 
 
 @dataclass(frozen=True)
@@ -36,11 +35,9 @@ class Schedule:
 @dataclass(frozen=True)
 class Recipe:
     schedule: Schedule
-    simulated_share: float  # of each batch, from simulated rooms
     site_noise: float  # the standard deviation of what is added to the site features
     site_dropout: float  # the share of rows that lose their site features
     trees: int
-    rooms: int  # to simulate
     max_rows: int
 
 
@@ -50,12 +47,11 @@ def recipe_for(horizons: float, effort: float) -> Recipe:
 
     rate, decay, trees = (float(np.exp(at(np.log(values)))) for values in (RATE, DECAY, TREES))
     size = min(2 * effort, 1)  # more effort trains for longer, in the same memory
+    rounds = max(round(at(ROUNDS) * effort), 4)
     return Recipe(
-        schedule=Schedule(max(round(at(ROUNDS) * effort), 4), rate, decay, at(PULL)),
-        simulated_share=at(SIMULATED_SHARE),
+        schedule=Schedule(rounds, rate, decay, at(PULL)),
         site_noise=at(SITE_NOISE),
         site_dropout=at(SITE_DROPOUT),
         trees=max(round(trees * size), 5),
-        rooms=max(round(SIMULATED_ROOMS * size * min(at(SIMULATED_SHARE) / 0.4, 1)), 2),
-        max_rows=max(round(MAX_ROWS * size), 5_000),
+        max_rows=max(round(min(MAX_ROWS * size, rounds * ROWS_A_ROUND)), MIN_ROWS),
     )

@@ -1,7 +1,7 @@
 """What the planner expects in each stage ahead: weather, crowds, loads, and the margins that they call for.
 
 Each series comes from the best source that it has: an outlook that was pushed or fetched, the two-hour
-forecast, or the last week's daily profile.
+forecast, the two-day forecast, or the last week's daily profile.
 """
 
 from collections.abc import Mapping
@@ -16,14 +16,15 @@ from edge_agent.building.psychrometrics import humidity_ratio
 from edge_agent.building.record import Record
 from edge_agent.building.simulator import Stage, ZoneLoads
 from edge_agent.control.mpc.horizon import Horizon
-from edge_agent.control.mpc.profiles import Profiles
+from edge_agent.control.mpc.profiles import Hourly, Profiles
 from edge_agent.control.setpoint import ZoneContext
 from edge_agent.core.arrays import Floats
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.channels import WEATHER
 from edge_agent.core.outlook import Outlook
-from edge_agent.core.smoothing import smooth
-from edge_agent.forecasting.forecast import Forecast
+from edge_agent.core.smoothing import smooth, trailing_mean
+from edge_agent.forecasting.forecast import P10, P50, P90, Forecast
+from edge_agent.forecasting.lookback import median
 
 P90_SIGMAS = 1.2816
 CO2_SIGMAS = 2.3
@@ -58,6 +59,7 @@ class Disturbances:
     air: Mapping[str, AirLimits]
     other_kw: Floats  # the most that the meter's other load is expected to be in each stage
     expected_other_kw: Floats  # its median, in each step
+    other_sigma_kw: Floats | None  # its standard deviation in each stage, if a two-day forecast tells
     sources: Mapping[str, str]  # for each weather series: "pushed", "fetched", "forecast" or "profile"
 
 
@@ -70,9 +72,10 @@ class DisturbanceBuilder:
         calendar: Calendar,
         horizon: Horizon,
         outlook: Outlook,
+        days_ahead: Mapping[str, Forecast],
     ) -> None:
         self._model, self._record, self._series = model, record, estimates.series
-        self._horizon, self._outlook = horizon, outlook
+        self._horizon, self._outlook, self._days_ahead = horizon, outlook, days_ahead
         self._profiles = Profiles(record.grid, calendar, horizon.times)
         self._sources: dict[str, str] = {}
 
@@ -92,7 +95,17 @@ class DisturbanceBuilder:
             loads[name] = self._loads(name, zone, crowd, announced)
             air[name] = self._air_limits(name, zone, loads[name].crowd, mean(announced))
         return Disturbances(
-            Stage(self._horizon.hours, mean(outdoor_c), outdoor, loads), air, *self._other_kw(), self._sources
+            Stage(self._horizon.hours, mean(outdoor_c), outdoor, loads),
+            air,
+            *self._other_load(),
+            self._sources,
+        )
+
+    def _hourly(self, series: str, *zones: str) -> Hourly | None:
+        """The two-day forecast of a series, from the first of these zones that has one."""
+        made = (self._days_ahead[zone] for zone in zones if zone in self._days_ahead)
+        return next(
+            (Hourly(each.issued_at, each.bands[series]) for each in made if series in each.bands), None
         )
 
     def _weather(self, channel: str, forecast: Forecast) -> Floats:
@@ -137,7 +150,9 @@ class DisturbanceBuilder:
             return np.zeros(steps), np.zeros(steps)
         past = self._series[name]["co2_load"]
         near = self._crowd_soon(name, crowd, zone.forecast, float(np.nan_to_num(past[-1])))
-        usual = self._profiles.extend(past, near, CROWD_FADE_H, self._profiles.by_kind).clip(0)
+        usual = self._profiles.extend(
+            past, near, CROWD_FADE_H, self._profiles.by_kind, self._hourly("co2_load", name)
+        ).clip(0)
         return usual, _announced(crowd, usual, zone.expected_passengers, self._horizon.step_s)
 
     def _crowd_soon(self, name: str, crowd: Crowd, forecast: Forecast, now: float) -> Floats | None:
@@ -167,8 +182,9 @@ class DisturbanceBuilder:
             usual_sun = np.take(self._model.usual_irradiance, utc_hour.astype(int))
             sun = np.nan_to_num(self._outlook["irradiance"].at(horizon.times) - usual_sun) / 1000
         heat_kw = equations.usual_heat_load(model, utc_hour, is_open, crowd + announced, sun)
+        hourly = self._hourly("heat_residual", name)
         heat_kw = heat_kw + np.nan_to_num(
-            profiles.extend(series["heat_residual"], None, HEAT_FADE_H, profiles.by_age)
+            profiles.extend(series["heat_residual"], None, HEAT_FADE_H, profiles.by_age, hourly)
         )
         sources: dict[TracerName, Floats] = {}
         for each, tracer in model.tracers.items():
@@ -183,16 +199,15 @@ class DisturbanceBuilder:
         def kept_back(fitted_kw: float, rated_kw: float | None, quantile: int) -> Floats:
             """The capacity, less what a load at its forecast's p10 or p90 would take."""
             capacity = fitted_kw if rated_kw is None else min(fitted_kw, rated_kw)
-            return np.maximum(
-                capacity - _upside(zone.forecast, "heat_load", horizon, quantile), MIN_HEADROOM * capacity
-            )
+            upside_kw = _upside(zone.forecast, "heat_load", hourly, horizon, quantile)
+            return np.maximum(capacity - upside_kw, MIN_HEADROOM * capacity)
 
         return ZoneLoads(
             horizon.mean(heat_kw),
             horizon.mean(crowd + announced),
             sources,
-            kept_back(model.heating_kw, plant.heating_kw, 0) * schedule.may_heat,
-            kept_back(model.cooling_kw, plant.cooling_kw, 2) * schedule.may_cool,
+            kept_back(model.heating_kw, plant.heating_kw, P10) * schedule.may_heat,
+            kept_back(model.cooling_kw, plant.cooling_kw, P90) * schedule.may_cool,
         )
 
     def _air_limits(self, name: str, zone: ZoneContext, crowd: Floats, announced: Floats) -> AirLimits:
@@ -205,7 +220,8 @@ class DisturbanceBuilder:
         if not filters:
             fixed = np.where(is_open, max(limits.min_ventilation, limits.ventilation_without_co2), 0.0)
             return AirLimits(np.full(crowd.size, np.inf), fixed, np.ones(crowd.size), announced)
-        upside, usual_error = _upside(zone.forecast, "co2_load", horizon), filters.load_error * crowd / 2
+        upside = _upside(zone.forecast, "co2_load", self._hourly("co2_load", name), horizon)
+        usual_error = filters.load_error * crowd / 2
         error = usual_error.copy()
         error[0] = np.clip(upside[0] / P90_SIGMAS, usual_error[0], max(4 * usual_error[0], upside[0] / 4))
         margin = CO2_SIGMAS * np.hypot(filters.level_error_ppm, error * horizon.step_s / 3600)
@@ -224,24 +240,38 @@ class DisturbanceBuilder:
             announced,
         )
 
-    def _other_kw(self) -> tuple[Floats, Floats]:
-        """A demand charge goes by the worst interval, so a stage has its highest value plus a margin."""
-        profiles, past = self._profiles, self._series[self._record.meter]["other_kw"]
+    def _other_load(self) -> tuple[Floats, Floats, Floats | None]:
+        """A demand charge goes by the worst interval, so a stage has its highest value plus a margin.
+
+        The margin is PEAK_SIGMAS · σ. With a two-day forecast, σ² = (that of its hour)² + (that of an
+        interval within an hour)². Without one, σ is how much an interval has differed from the day before.
+        """
+        profiles, horizon = self._profiles, self._horizon
+        past, day = self._series[self._record.meter]["other_kw"], DAY_S // horizon.step_s
         if not np.isfinite(past).any():
-            return np.zeros(self._horizon.cuts.size), np.zeros(self._horizon.times.size)
-        calm = smooth(past[-8 * DAY_S // self._horizon.step_s :], PEAK_INTERVAL_H / 3 / self._record.step_h)
+            return np.zeros(horizon.cuts.size), np.zeros(horizon.times.size), None
+        calm = smooth(past[-8 * day :], PEAK_INTERVAL_H / 3 / self._record.step_h)
         past = np.concatenate([np.full(past.size - calm.size, np.nan), calm])
-        day = DAY_S // self._horizon.step_s
-        changes = np.abs(calm[day:] - calm[:-day])
-        scatter_kw = (
-            np.nanmedian(changes) if np.isfinite(changes).any() else 0.0
-        )  # about one standard deviation
-        ahead = profiles.extend(past, None, OTHER_FADE_H, profiles.by_kind)
-        return self._horizon.highest(ahead) + PEAK_SIGMAS * scatter_kw, np.nan_to_num(ahead)
+        hourly = self._hourly("other_kw", *self._days_ahead)
+        ahead = profiles.extend(past, None, OTHER_FADE_H, profiles.by_kind, hourly)
+        if not hourly:
+            return horizon.highest(ahead) + PEAK_SIGMAS * _scatter(calm, day), np.nan_to_num(ahead), None
+        within_kw = _scatter(calm - trailing_mean(calm, day // 24), day)
+        sigma_kw = np.hypot(hourly.distance(P90, horizon.times) / P90_SIGMAS, within_kw)
+        return horizon.highest(ahead + PEAK_SIGMAS * sigma_kw), np.nan_to_num(ahead), horizon.mean(sigma_kw)
+
+
+def _scatter(values: Floats, day_steps: int) -> float:
+    """The median change from the day before, which is about one standard deviation about the usual."""
+    return (
+        float(np.nan_to_num(median(np.abs(values[day_steps:] - values[:-day_steps]))))
+        if values.size > day_steps
+        else 0.0
+    )
 
 
 def _median(forecast: Forecast, name: str) -> Floats | None:
-    return forecast.bands[name][:, 1] if name in forecast.bands else None
+    return forecast.bands[name][:, P50] if name in forecast.bands else None
 
 
 def _announced(crowd: Crowd, usual: Floats, expected: Floats | None, step_s: int) -> Floats:
@@ -256,9 +286,15 @@ def _announced(crowd: Crowd, usual: Floats, expected: Floats | None, step_s: int
     return smooth(np.concatenate([np.zeros(usual.size), extra]), crowd.dwell_h * 3600 / step_s)[usual.size :]
 
 
-def _upside(forecast: Forecast, name: str, horizon: Horizon, quantile: int = 2) -> Floats:
-    """How far a quantile lies from the median in each stage. The last lead serves for later ones."""
-    if name not in forecast.bands:
-        return np.zeros(horizon.cuts.size)
-    band = forecast.bands[name]
-    return np.take(np.abs(band[:, quantile] - band[:, 1]), horizon.cuts, mode="clip")
+def _upside(
+    forecast: Forecast, name: str, hourly: Hourly | None, horizon: Horizon, quantile: int = P90
+) -> Floats:
+    """How far a quantile lies from the median in each stage.
+
+    Past the two-hour forecast the two-day one tells, or else the last lead serves.
+    """
+    band = forecast.bands.get(name, np.zeros((1, 3)))
+    near = np.take(np.abs(band[:, quantile] - band[:, P50]), horizon.cuts, mode="clip")
+    if not hourly:
+        return near
+    return np.where(horizon.cuts < len(band), near, horizon.mean(hourly.distance(quantile, horizon.times)))

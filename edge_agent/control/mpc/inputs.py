@@ -20,6 +20,7 @@ from edge_agent.core.arrays import Flags, Floats
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.channels import WEATHER
 from edge_agent.core.outlook import Outlook
+from edge_agent.forecasting.forecast import Forecast
 
 ABOVE_COIL_K = 3.0
 MIN_HELD_GAP_K = 0.1
@@ -131,6 +132,7 @@ def mpc_inputs(
     record: Record,
     estimates: Estimates,
     outlook: Outlook,
+    days_ahead: Mapping[str, Forecast] | None = None,
 ) -> MpcInputs:
     """Raises Unsolved if a reading that the model needs is missing."""
     day = record.tail(DAY_S // record.grid.step_s)
@@ -142,7 +144,9 @@ def mpc_inputs(
     stages = horizon(
         system.meter.tariff, calendar, timetables, record.grid.end, record.grid.step_s, outlook.get("per_kwh")
     )
-    ahead = DisturbanceBuilder(model, record, estimates, calendar, stages, outlook).build(zones)
+    ahead = DisturbanceBuilder(model, record, estimates, calendar, stages, outlook, days_ahead or {}).build(
+        zones
+    )
     return MpcInputs(system, calendar, model, zones, record, estimates, states, stages, ahead)
 
 

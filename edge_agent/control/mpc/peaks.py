@@ -24,6 +24,7 @@ UNSTATED_MARGIN = 0.03
 RECENT_DAYS = 14
 SHAVED_SHARE = 0.95  # of a recent day's peak is left once the plan has worked on it
 SCATTER = 0.025  # of a day's peak about its forecast, as a share; the plan's margin is about two of these
+PLANT_SCATTER = 0.022  # the same without the other load, whose own is known from a two-day forecast
 LEVELS = 1.04 ** np.arange(9)  # where the cost curve bends, as multiples of the lowest level
 
 
@@ -87,13 +88,24 @@ def peak_charges(inputs: MpcInputs, peaks: Peaks, baseline: Baseline) -> list[Pe
             (horizon.in_next_period, 0.0, 28),
         ):
             if (stages := in_period & (rates > 0)).any():
-                charges.append(
-                    PeakCharge(stages, _expected_cost(rates[stages].max(), free_kw, np.array(daily_kw), days))
-                )
+                scatter = _scatter(inputs, stages, max([paid_kw, *daily_kw]))
+                pieces = _expected_cost(rates[stages].max(), free_kw, np.array(daily_kw), days, scatter)
+                charges.append(PeakCharge(stages, pieces))
     return charges
 
 
-def _expected_cost(per_kw: float, paid_kw: float, daily_kw: Floats, days_left: float) -> list[Piece]:
+def _scatter(inputs: MpcInputs, stages: Flags, peak_kw: float) -> float:
+    """How uncertain a peak in these stages is, as a share. It is taken where the other load is highest."""
+    ahead = inputs.disturbances
+    if ahead.other_sigma_kw is None or peak_kw <= 0:
+        return SCATTER
+    sigma_kw = ahead.other_sigma_kw[stages][ahead.other_kw[stages].argmax()]
+    return float(np.hypot(PLANT_SCATTER, sigma_kw / peak_kw))
+
+
+def _expected_cost(
+    per_kw: float, paid_kw: float, daily_kw: Floats, days_left: float, scatter: float
+) -> list[Piece]:
     """One more kW at the planned level p costs the charge times the chance that p is the period's peak:
 
     P(p comes true above the peak so far) · P(a day stays under p) ^ days left
@@ -103,7 +115,7 @@ def _expected_cost(per_kw: float, paid_kw: float, daily_kw: Floats, days_left: f
     levels = max(paid_kw, 0.8 * daily_kw.max()) * LEVELS
 
     def chance_above(kw: Floats | float) -> Floats:
-        scatters = (levels[1:] + levels[:-1]) / 2 / np.maximum(kw, 1e-6) / SCATTER - 1 / SCATTER
+        scatters = (levels[1:] + levels[:-1]) / 2 / np.maximum(kw, 1e-6) / scatter - 1 / scatter
         return np.asarray(0.5 + 0.5 * np.tanh(0.85 * (scatters - 2)))
 
     chances = chance_above(paid_kw) * chance_above(SHAVED_SHARE * daily_kw[:, None]).mean(axis=0) ** days_left

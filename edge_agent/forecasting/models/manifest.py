@@ -4,7 +4,7 @@ import hashlib
 import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from edge_agent.core.schema import Strict
 from edge_agent.core.times import iso
@@ -13,10 +13,13 @@ MANIFEST = "manifest.json"
 NETWORK = "network.onnx"
 BOOSTER = "booster.txt"
 BUILDING = "building.json"
-FILES = (MANIFEST, NETWORK, BOOSTER, BUILDING)
+DAYS_NETWORK = "days-network.onnx"
+DAYS_BOOSTER = "days-booster.txt"
+FILES = (MANIFEST, NETWORK, BOOSTER, BUILDING, DAYS_NETWORK, DAYS_BOOSTER)
 MAX_SERIES = 16
 
 Method = Literal["cascade", "paper", "lstm"]
+File = Literal["network.onnx", "booster.txt", "building.json", "days-network.onnx", "days-booster.txt"]
 Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 Moment = Annotated[int, Field(ge=-(2**32), le=2**36)]  # Unix seconds
 
@@ -28,6 +31,15 @@ class Series(Strict):
     centre: float
     spread: float = Field(gt=0)
     volatility: float = Field(gt=0)  # the usual change in one step
+
+
+class DaysTarget(Strict):
+    """A series that is forecast for two days."""
+
+    name: Name
+    centre: float
+    spread: float = Field(gt=0)
+    stretch: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)  # of the band's lower and upper side
 
 
 class LeadScore(Strict):
@@ -51,14 +63,15 @@ class Manifest(Strict):
     targets: tuple[Series, ...] = Field(min_length=1, max_length=MAX_SERIES)
     inputs: tuple[Series, ...] = Field(max_length=MAX_SERIES)  # read but not forecast
     scores: dict[Name, Annotated[tuple[LeadScore, ...], Field(min_length=1)]]
-    hashes: dict[Literal["network.onnx", "booster.txt", "building.json"], str]  # SHA-256
+    hashes: dict[File, str]  # SHA-256
     zone_model: dict[str, Any] | None = None  # only in format 1; format 2 has a file for its building model
     made_for: str | None = None  # "station/zone", if it was trained with a config
+    days_ahead: tuple[DaysTarget, ...] = Field(default=(), max_length=MAX_SERIES)
 
     @model_validator(mode="after")
     def _keeps_its_format(self) -> Self:
-        if self.format == 1 and (self.made_for or BUILDING in self.hashes):
-            raise ValueError(f"format 1 has no made_for and no {BUILDING}")
+        if self.format == 1 and (self.made_for or self.days_ahead or BUILDING in self.hashes):
+            raise ValueError(f"format 1 has no made_for, no days_ahead and no {BUILDING}")
         if self.format == 2 and self.zone_model:
             raise ValueError("format 2 has no zone_model")
         return self
@@ -66,7 +79,7 @@ class Manifest(Strict):
     @property
     def absent_fields(self) -> set[str]:
         """Left out of the file and of the digest, so that a manifest of format 1 keeps its version."""
-        return {"made_for"} if self.made_for is None else set()
+        return {name for name in ("made_for", "days_ahead") if not getattr(self, name)}
 
     @property
     def target_names(self) -> tuple[str, ...]:

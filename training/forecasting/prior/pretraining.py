@@ -1,80 +1,103 @@
-"""Trains the general networks on simulated rooms alone. Their weights ship in this folder."""
+"""Trains the general networks on simulated sites alone. Their weights ship in this folder.
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+Sites are simulated on every core. JAX then trains on a GPU if it finds one, and otherwise on the CPU.
+"""
+
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
+import jax
 import numpy as np
 
-from edge_agent.core.calendar import Calendar
-from training.forecasting.examples import INPUTS, make_examples, series_of, usable_origins, with_outages
-from training.forecasting.network import Weights, initial_weights
-from training.forecasting.network_training import ROUND_ROWS, descend
+from training.forecasting import network
+from training.forecasting.days_ahead import network as days_network
+from training.forecasting.network import Weights
+from training.forecasting.network_training import ROUND_STEPS, Forward, descend
 from training.forecasting.prior.chance import Chance
-from training.forecasting.prior.rooms import NAMES, simulated_room
+from training.forecasting.prior.sites import Rows, gathered, two_day_rows, two_hour_rows
 from training.forecasting.recipe import Schedule
 from training.forecasting.trained import Progress, ticker
 
 SHIPPED = Path(__file__).with_name("weights")
-MEMBERS = 4  # from different starts, they err in different ways
-STEP_SHARES = {300: 0.68, 900: 0.05, 1_800: 0.03, 3_600: 0.24}  # of the rooms, by step in seconds
-ROOMS, ORIGINS = 10_000, 96
-ROUNDS = 6_000
+BATCH, MIN_BATCH = 4_096, 16
+RATE, DECAY = 3e-3, 0.05
 
 
-def load_prior(member: int, folder: Path = SHIPPED) -> Weights:
-    with np.load(folder / f"{member}.npz") as stored:
+@dataclass(frozen=True)
+class General:
+    """One kind of general network. Its members start apart, and so they err in different ways."""
+
+    name: str
+    members: int
+    sites: int
+    rounds: int
+    rows_of: Callable[[Sequence[int]], Rows]
+    initial_weights: Callable[[np.random.Generator, Sequence[tuple[int, ...]]], Weights]
+    forward: Forward
+
+    def load(self, folder: Path = SHIPPED) -> list[Weights]:
+        """Each member's weights."""
+        return [_stored(folder / f"{self.name}-{member}.npz") for member in range(self.members)]
+
+
+def _stored(path: Path) -> Weights:
+    with np.load(path) as stored:
         return {name: stored[name].astype(np.float32) for name in stored.files}
 
 
-def simulated_rows(
-    seed: Sequence[int], steps_s: Sequence[int], tick: Callable[[], None] = lambda: None
-) -> list[np.ndarray]:
-    """`Examples.rows()` from a new room for each of `steps_s`, in half precision, without site features."""
-    rows: list[np.ndarray] = []
-    with ThreadPoolExecutor(2) as pool:
-        rooms = pool.map(
-            lambda number: _room_rows(Chance(*seed, number), steps_s[number]), range(len(steps_s))
-        )
-        for number, room in enumerate(rooms):
-            rows = rows or [np.empty((len(steps_s), *each.shape), each.dtype) for each in room]
-            for whole, each in zip(rows, room, strict=True):
-                whole[number] = each
-            tick()
-    return [each.reshape(len(each) * each.shape[1], *each.shape[2:]) for each in rows]
-
-
-def _room_rows(chance: Chance, step_s: int) -> list[np.ndarray]:
-    room = simulated_room(chance, step_s)
-    seen = with_outages(room, chance, chance.random()) if chance.happens(0.25) else room
-    origins = np.sort(chance.choice(usable_origins(room, NAMES)[2:], ORIGINS))
-    examples = make_examples(
-        [series_of(room, name) for name in NAMES], (), [(seen, origins)], room, Calendar()
-    )
-    *inputs, site, changes, weights = examples.rows()
-    return [each.clip(-6e4, 6e4).astype(np.float16) for each in (*inputs, site[:, :0], changes, weights)]
+TWO_HOURS = General("two-hours", 4, 16_000, 1_200, two_hour_rows, network.initial_weights, network.forward)
+TWO_DAYS = General(
+    "two-days", 2, 6_000, 3_000, two_day_rows, days_network.initial_weights, days_network.forward
+)
 
 
 def pretrain(out: Path, seed: int, effort: float, progress: Progress) -> None:
     """Writes each member's weights into the folder `out`."""
     out.mkdir(parents=True, exist_ok=True)
-    rooms, rounds = (max(round(each * effort), 1) for each in (ROOMS, ROUNDS))
-    steps_s = Chance(seed).choice(list(STEP_SHARES), rooms, p=list(STEP_SHARES.values())).tolist()
-    rows = simulated_rows((seed, 2), steps_s, ticker(progress, "Simulating rooms", 0, 0.3, rooms))
-    tick = ticker(progress, "Training the LSTM", 0.3, 1, rounds * MEMBERS)
+    for general, start in ((TWO_HOURS, 0.0), (TWO_DAYS, 0.5)):
+        sites, rounds = (max(round(each * effort), 1) for each in (general.sites, general.rounds))
+        rows = simulated(
+            general, sites, seed, ticker(progress, "Simulating sites", start, start + 0.2, sites)
+        )
+        tick = ticker(progress, "Training the networks", start + 0.2, start + 0.5, rounds * general.members)
+        batch = max(round(BATCH * min(effort, 1)), MIN_BATCH)
+        for member in range(general.members):
+            weights = trained(general, rows, rounds, batch, tick, Chance(seed, 3, member))
+            halves = {name: each.astype(np.float16) for name, each in weights.items()}
+            np.savez_compressed(out / f"{general.name}-{member}.npz", allow_pickle=False, **halves)
+        del rows
 
-    def member(number: int) -> None:
-        chance = Chance(seed, 3, number)
 
-        def draw() -> list[np.ndarray]:
-            tick()
-            drawn = chance.integers(len(rows[0]), size=ROUND_ROWS)
-            return [each.take(drawn, axis=0) for each in rows]
+def simulated(general: General, sites: int, seed: int, tick: Callable[[], None]) -> list[jax.Array]:
+    def each_site() -> Iterator[Rows]:
+        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+            for rows in pool.map(general.rows_of, [(seed, 2, site) for site in range(sites)], chunksize=8):
+                tick()
+                yield rows
 
-        weights = initial_weights(chance, [each.shape[1:] for each in rows[INPUTS]])
-        weights = descend(weights, Schedule(rounds, rate=1.5e-3, decay=0.1), draw)
-        halves = {name: each.astype(np.float16) for name, each in weights.items()}
-        np.savez_compressed(out / f"{number}.npz", allow_pickle=False, **halves)
+    return [jax.device_put(each) for each in gathered(each_site(), sites)]
 
-    with ThreadPoolExecutor(MEMBERS) as pool:
-        list(pool.map(member, range(MEMBERS)))
+
+def trained(
+    general: General,
+    rows: Sequence[jax.Array],
+    rounds: int,
+    batch: int,
+    tick: Callable[[], None],
+    chance: Chance,
+) -> Weights:
+    def draw() -> list[jax.Array]:
+        tick()
+        drawn: list[jax.Array] = _taken(rows, chance.integers(len(rows[0]), size=ROUND_STEPS * batch))
+        return drawn
+
+    weights = general.initial_weights(chance, [each.shape[1:] for each in rows[:-2]])
+    return descend(general.forward, weights, Schedule(rounds, RATE, DECAY), draw)
+
+
+@jax.jit
+def _taken(rows: Sequence[jax.Array], chosen: jax.Array) -> list[jax.Array]:
+    return [each[chosen] for each in rows]

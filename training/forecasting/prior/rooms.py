@@ -8,10 +8,9 @@ from edge_agent.core.arrays import Floats
 from edge_agent.core.window import Window
 from edge_agent.forecasting.features.builder import RISING
 from training.forecasting.prior.chance import Chance, lagged
+from training.forecasting.prior.signals import MONDAY, STEP_S, sensed, standard, wandering
 from training.forecasting.prior.usage import DAY, rush_hours, sessions, visitors
 
-MONDAY = 4 * 86_400
-STEP_S = 300
 NAMES = ("temperature", "humidity", "co2", "co2_load")  # two that move either way, and two that rise
 
 
@@ -25,7 +24,7 @@ def simulated_room(chance: Chance, step_s: int) -> Window:
         for old, new in zip(era, _era(chance, days, 0.15), strict=True):
             new[0] *= chance.scale(0.4, 2.5)
             old[:, start:] = new[:, start:]
-    series = {name: _sensed(chance, air, use, factor) for name, (air, use) in zip(NAMES, era, strict=True)}
+    series = {name: sensed(chance, air, use, factor) for name, (air, use) in zip(NAMES, era, strict=True)}
     if chance.happens(0.12):  # a logger that is off for whole days
         day = np.arange(days * DAY // factor) * factor // DAY
         off = day % 7 > 4 if chance.happens(0.5) else (chance.random(days) < 0.3)[day]
@@ -41,10 +40,10 @@ def _era(chance: Chance, days: int, station_share: float) -> list[Floats]:
             return visitors(chance, days)
         return (rush_hours if chance.happens(station_share) else sessions)(chance, days)
 
-    shared, outdoors, era = usage(), _standard(_weather(chance, days * DAY)), []
+    shared, outdoors, era = usage(), standard(wandering(chance, days * DAY)), []
     for name in NAMES:
         use = shared if chance.happens(0.7) else usage()
-        air = _standard(_air(chance, use, name in RISING))
+        air = standard(_air(chance, use, name in RISING))
         if chance.happens(0.3):
             air += chance.signed(0.05, 1) * lagged(outdoors, chance.scale(0.1, 10), outdoors[0])
         if chance.happens(0.35):  # a second cause, or a second effect of the first, such as a rebound
@@ -54,12 +53,8 @@ def _era(chance: Chance, days: int, station_share: float) -> list[Floats]:
     return era
 
 
-def _standard(values: Floats) -> Floats:
-    return np.asarray((values - np.median(values)) / (values.std() or 1))
-
-
 def _air(chance: Chance, use: Floats, rising: bool) -> Floats:
-    weather = _weather(chance, len(use))
+    weather = wandering(chance, len(use))
     if chance.happens(0.18):
         return weather
     response = _ventilated(chance, use) if rising and chance.happens(0.35) else _response(chance, use)
@@ -76,7 +71,7 @@ def _ventilated(chance: Chance, use: Floats) -> Floats:
     steps, dust = len(use), chance.happens(0.4)
     fans = use > 0 if dust or chance.happens(0.3) else sessions(chance, steps // DAY) > 0
     if dust:
-        weather = _weather(chance, steps)
+        weather = wandering(chance, steps)
         source = np.exp(chance.scale(0.2, 1) * (weather - weather.mean()) / weather.std())
     else:
         source = use * np.exp(chance.scale(0.05, 0.6) * chance.drift(steps, chance.scale(3, 30)))
@@ -112,40 +107,3 @@ def _response(chance: Chance, use: Floats) -> Floats:
     mass = chance.uniform(0, 0.6) * chance.happens(0.6)
     slow = lagged(drive, tau_idle * chance.scale(2, 10))
     return lagged((1 - mass) * quick + mass * slow, chance.scale(0.1, 1.5))
-
-
-def _weather(chance: Chance, steps: int) -> Floats:
-    """A daily cycle of varying strength, and drifts over hours and over days, with calm and wild spells."""
-    total = np.zeros(steps)
-    if chance.happens(0.8):
-        phase = 2 * np.pi * (np.arange(steps) / DAY + chance.uniform(0, 0.06) * chance.drift(steps, 200))
-        hours = np.linspace(0, 2 * np.pi, DAY, endpoint=False)
-        cycle = sum(
-            chance.normal() / n ** chance.uniform(1, 2) * np.sin(n * hours + chance.uniform(0, 7))
-            for n in range(1, 6)
-        )
-        strength = chance.scale(0.1, 1.5) * np.exp(chance.uniform(0.1, 0.6) * chance.drift(steps, 300))
-        total += strength * np.interp(phase, hours, cycle, period=2 * np.pi)
-    if chance.happens(0.4):
-        total += chance.scale(0.05, 0.7) * lagged(chance.fashion(steps // DAY, DAY), chance.scale(1, 20))
-    spells = np.exp(chance.uniform(0, 0.8) * chance.drift(steps, chance.scale(10, 300)))
-    for shortest, longest, size, smoothest in ((200, 2_000, 1.5, 30), (12, 200, 0.7, 10)):
-        shocks = chance.standard_t(chance.choice([3, 5, 30]), steps) * spells
-        drift = chance.drift(steps, chance.scale(shortest, longest), shocks)
-        total += size * chance.scale(0.15, 1.5) * lagged(drift, chance.scale(0.2, smoothest), drift[0])
-    return total
-
-
-def _sensed(chance: Chance, air: Floats, use: Floats, factor: int) -> Floats:
-    """Averaged or sampled, then with noise, spikes and rounding."""
-    values = air.reshape(-1, factor).mean(axis=1) if chance.happens(0.7) else air[::factor]
-    steps, move = len(values), np.abs(np.diff(values)).mean()
-    noise = move * chance.scale(0.03, 1.5) * chance.drift(steps, chance.scale(0.1, 2))
-    values = values + noise * (1 + chance.choice([0, 0, 2, 5]) * (use[::factor] > 0))
-    if chance.happens(0.3):
-        spikes = (chance.random(steps) < chance.scale(0.0005, 0.01)) * chance.exponential(30 * move, steps)
-        values += lagged(spikes, chance.scale(0.3, 6))
-    if chance.happens(0.25):
-        resolution = move * chance.scale(0.3, 3)
-        values = np.round(values / resolution) * resolution
-    return np.asarray(values / (values.std() or 1))

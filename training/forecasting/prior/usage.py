@@ -22,18 +22,28 @@ def rush_hours(chance: Chance, days: int) -> Floats:
         return np.asarray(bumps + chance.uniform(0, 0.6) * is_open)[step]
 
     day_off = (day % 7 > 4) | (chance.random(days) < 0.03)[day]
-    trend = np.exp(chance.scale(0.03, 0.3) * chance.drift(days * DAY, chance.scale(50, 2_000)))
-    kinds = [shape(), shape() * chance.uniform(0.2, 0.9)]
-    use = np.where(day_off, kinds[1], kinds[0])
-    if chance.happens(0.6):  # every weekday is a little its own
+    trend = np.exp(chance.scale(0.015, 0.3) * chance.drift(days * DAY, chance.scale(50, 2_000)))
+    working, sunday = shape() * _school_terms(chance, days)[day], shape() * chance.uniform(0.2, 0.9)
+    saturday = sunday + chance.uniform(0, 0.7) * (shape() - sunday)
+    use = np.where(day_off, np.where(day % 7 == 5, saturday, sunday), working)
+    use = use * np.exp(chance.scale(0.01, 0.15) * chance.normal(size=7))[day % 7]
+    use = use * np.exp(chance.scale(0.005, 0.08) * chance.standard_t(3, days).clip(-12, 6))[day]  # rain
+    if chance.happens(0.8):  # every weekday is a little its own
         weekly = chance.scale(0.03, 0.3) * chance.drift(7 * DAY, chance.scale(10, 100))
         use = use * np.exp(np.resize(weekly, len(use)))
     if chance.happens(0.7):
-        use = use * np.exp(chance.scale(0.03, 0.4) * chance.fashion(days, DAY))
-    return np.asarray(use * trend + (_works(chance, days) if chance.happens(0.4) else 0))
+        use = use * np.exp(chance.scale(0.015, 0.4) * chance.fashion(days, DAY))
+    return np.asarray(use * trend + (night_works(chance, days) if chance.happens(0.4) else 0))
 
 
-def _works(chance: Chance, days: int) -> Floats:
+def _school_terms(chance: Chance, days: int) -> Floats:
+    """A factor for each day, which changes between some weeks."""
+    spell = np.cumsum(chance.random(days // 7 + 1) < 0.3)
+    factors = np.exp(chance.scale(0.01, 0.15) * chance.normal(size=spell[-1] + 1))
+    return np.asarray(factors[spell].repeat(7)[:days])
+
+
+def night_works(chance: Chance, days: int) -> Floats:
     """Cleaning or repairs, at about the same hours for a run of days."""
     use = np.zeros(days * DAY)
     for _ in range(chance.poisson(days / chance.scale(4, 30))):

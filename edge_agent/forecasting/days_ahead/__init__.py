@@ -1,0 +1,1 @@
+"""Hourly quantiles for two days ahead, of what the planner cannot change."""

@@ -1,0 +1,1 @@
+"""Training the two-day forecast: its network, and LightGBM on what that gets wrong."""
