@@ -11,10 +11,10 @@ import numpy as np
 
 HORIZONS = (10, 300, 1_500, 8_000)
 # A value for each of HORIZONS, chosen on validation spans. They are interpolated in the logarithm.
-ROUNDS = (4, 10, 45, 120)
+ROUNDS = (4, 10, 45, 170)
 RATE = (0.0001, 0.00015, 0.0005, 0.0015)
-DECAY = (300, 130, 15, 1.0)
-PULL = (1, 1, 1, 0.75)
+DECAY = (300, 130, 15, 0.8)
+PULL = (1, 1, 1, 0.7)
 SITE_NOISE = (0.5, 0.5, 0.4, 0.2)
 SITE_DROPOUT = (0.3, 0.3, 0.3, 0.03)
 TREES = (5, 5, 100, 150)
