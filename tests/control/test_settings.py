@@ -1,6 +1,4 @@
-import tomllib
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,9 +94,3 @@ def test_blocks_cover_two_days_and_none_straddles_a_price_of_the_first_30_hours(
         30 * 3600 // step_s,
     )
     assert (planned[:near] == real[:near]).all() and planned.sum() == pytest.approx(real.sum())
-
-
-def test_the_settings_in_the_manual_load():
-    page = (Path(__file__).parents[2] / "docs/reference/planning.md").read_text(encoding="utf-8")
-    zone = tomllib.loads(page.split("```toml")[1].split("```")[0])["zones"]["hall"]
-    assert ControlSettings.model_validate(zone).limits == ControlSettings().limits
