@@ -13,7 +13,8 @@ from edge_agent.supervision.faults.latch import Sign, Symptom
 from edge_agent.supervision.faults.thermal_checks import Mode, is_slow, shortfall_k
 
 DAYLIGHT_W_M2, SUNSHINE_W_M2 = 100.0, 400.0  # to blame the sun, and to clear it
-OVER_FORECAST_K = 4.0  # a forecast for the same hour is usually within 2 K
+# A forecast for the same hour is usually within 2 K, but now and then it misses by 4 K for a few hours.
+OVER_FORECAST_K, FAR_OVER_FORECAST_K = 4.0, 5.5
 HUMP_H = 7.0  # a hump's top is this long after its start, and before its end
 # Airports' records show the first of these on single days, and hardly ever the other two.
 DEW_POINT_HUMP_K, CLEAR_DEW_POINT_HUMP_K, MAX_HUMP_K = 4.5, 7.5, 17.0
@@ -57,7 +58,8 @@ def sunlit_outdoor_sensor(evidence: Evidence) -> Iterator[Symptom]:
         Sign(only(hump_k > MAX_HUMP_K, hump_k / MAX_HUMP_K), 1, by_height, (hump_k,)),
     ]
     signs = [
-        Sign(only(telling, over_k / OVER_FORECAST_K), 2, by_forecast, (over_k,)),
+        Sign(only(telling, over_k / FAR_OVER_FORECAST_K), 2, by_forecast, (over_k,)),
+        Sign(only(telling, over_k / OVER_FORECAST_K), 5, by_forecast, (over_k,)),
         *(sign._replace(late_h=2 * HUMP_H) for sign in humps),
     ]
     yield Symptom(AlarmKind.OUTDOOR_SENSOR_IN_SUN, WEATHER, signs, clear_h=72)
