@@ -53,9 +53,8 @@ class Timetable:
         """A step counts as open if the zone is open for any part of it. So it is with an event's band."""
         days = self.calendar.local(times) // DAY_S
         first, last = int(days.min()), int(days.max())
-        seasons = np.array([_season(self.settings.bands, day) for day in range(first, last + 1)])[
-            days - first
-        ]
+        by_day = np.array([_season(self.settings.bands, day) for day in range(first, last + 1)])
+        seasons = by_day[days - first]  # (steps, 6): the open band, the closed band, may heat, may cool
         opened, configured = self.is_open(times, length_s), seasons[:, 2:4]
         open_band, closed_band = seasons[:, 0:2], configured.copy()
         for event in self.events:

@@ -35,14 +35,15 @@ def smooth(values: Floats, memory_steps: Quantity, reach_steps: int | None = Non
 
 def hold(values: Floats, steps: int) -> Floats:
     """Fill each gap with the value before it, for at most `steps` steps."""
-    gaps = (~np.isfinite(values)).nonzero()[0]
+    gaps = (~np.isfinite(values)).nonzero()[0]  # the index of each missing step
     if gaps.size in (0, values.size):
         return values
     starts_gap = np.ones(gaps.size, bool)
     starts_gap[1:] = gaps[1:] > gaps[:-1] + 1
-    last = np.maximum(np.maximum.accumulate(gaps * starts_gap) - 1, 0)
+    gap_start = np.maximum.accumulate(gaps * starts_gap)  # for each missing step, where its gap began
+    last_known = np.maximum(gap_start - 1, 0)  # a gap at the very start points at itself, and stays missing
     held = values.copy()
-    held[gaps] = np.where(gaps - last <= steps, values[last], np.nan)
+    held[gaps] = np.where(gaps - last_known <= steps, values[last_known], np.nan)
     return held
 
 
