@@ -16,3 +16,8 @@ Interval: TypeAlias = tuple[float, float]
 
 def clip(value: float, interval: Interval) -> float:
     return min(max(value, interval[0]), interval[1])
+
+
+def or_zero(values: Quantity) -> Floats:
+    """0 in place of NaN. np.nan_to_num also looks for infinities, which takes five times as long."""
+    return np.where(np.isnan(values), 0.0, values)

@@ -13,7 +13,7 @@ import numpy as np
 from edge_agent.core.arrays import Floats, Ints
 from edge_agent.core.calendar import DAY_S
 from edge_agent.forecasting.forecast import horizon_steps, symmetric_bands
-from edge_agent.forecasting.lookback import last_readings, last_steps, mean, median, reach_steps, take
+from edge_agent.forecasting.lookback import Rows, last_readings, last_steps, mean, median, reach_steps, take
 
 DAYS = 7
 VOLATILITY_STEPS = 144  # over which mean |Δx| is taken
@@ -21,7 +21,7 @@ WIDTH_PER_CHANGE = 1.5
 WIDTH_EXPONENT = 0.65  # between a random walk's 0.5 and a trend's 1
 
 
-def half_widths(rows: Floats, origins: Ints, step_s: int) -> Floats:
+def half_widths(rows: Rows, origins: Ints, step_s: int) -> Floats:
     """In each series' own unit, shaped (series, origins, leads)."""
     mean_change = mean(np.abs(np.diff(last_steps(rows, origins, VOLATILITY_STEPS))))
     # A lone reading, or a flat series, still deserves a band.
@@ -31,7 +31,7 @@ def half_widths(rows: Floats, origins: Ints, step_s: int) -> Floats:
     return np.asarray(first_width[..., None] * leads**WIDTH_EXPONENT)
 
 
-def seasonal_bands(rows: Floats, origins: Ints, step_s: int) -> Floats:
+def seasonal_bands(rows: Rows, origins: Ints, step_s: int) -> Floats:
     """Shaped (series, origins, leads, 3)."""
     days_back = np.arange(1, DAYS + 1) * (DAY_S // step_s)
     offsets = np.arange(-1, horizon_steps(step_s))[:, None] - days_back

@@ -1,12 +1,14 @@
 """Reading the past of many forecast origins at once, and statistics that skip missing values.
 
 An origin is the count of a window's steps that have been seen when a forecast is issued. The daemon
-has one, at its window's end, and training has thousands. `rows` is always shaped (series, steps).
+has one, at its window's end, and training has thousands. `rows` has one whole series in each row.
 Everything here looks up fixed offsets from the origin, so a sliding window and a whole history
 give the same numbers.
 """
 
+from collections.abc import Sequence
 from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from edge_agent.forecasting.forecast import horizon_steps
 MAX_WINDOW_STEPS = 29 * 288
 SEASON_DAYS = 28
 RECENT_STEPS = 288  # the past that is read at full resolution: a day of 5-minute steps
+Rows: TypeAlias = Floats | Sequence[Floats]  # a list spares copying weeks of readings into one array
 
 
 def reach_steps(step_s: int) -> int:
@@ -29,41 +32,48 @@ def fresh_steps(step_s: int) -> int:
     return max(horizon_steps(step_s), 3)
 
 
-def take(rows: Floats, origins: Ints, offsets: Ints, reach: int) -> Floats:
+def take(rows: Rows, origins: Ints, offsets: Ints, reach: int) -> Floats:
     """Values shaped (series, origins, ...). Offset -1 is the last step seen; later ones give NaN.
 
     `offsets` is one list for all origins, or has the origins as its first of several axes.
     """
     index = origins.reshape(-1, *[1] * max(offsets.ndim - 1, 1)) + offsets
     unseen = (index < 0) | (offsets >= 0) | (offsets < -reach)
-    if not rows.shape[1]:
-        return np.full((len(rows), *index.shape), np.nan)
-    values = rows.take(index, axis=1, mode="clip")
+    values = np.empty((len(rows), *index.shape))
+    for row, taken in zip(rows, values, strict=True):
+        if row.size:
+            row.take(index, out=taken, mode="clip")
     np.copyto(values, np.nan, where=unseen)
     return values
 
 
-def last_steps(rows: Floats, origins: Ints, steps: int) -> Floats:
+def last_steps(rows: Rows, origins: Ints, steps: int) -> Floats:
     """The `steps` values before each origin, oldest first: (series, origins, steps)."""
     return take(rows, origins, np.arange(-steps, 0), steps)
 
 
-def last_readings(rows: Floats, origins: Ints, step_s: int) -> Floats:
+def last_readings(rows: Rows, origins: Ints, step_s: int) -> Floats:
     """Shaped (series, origins); NaN where a series is lost."""
     return latest(last_steps(rows, origins, fresh_steps(step_s)))
+
+
+def pick(values: Floats, places: Ints) -> Floats:
+    """Each row's values at its own places along the last axis. Far quicker than take_along_axis."""
+    row_starts = np.arange(0, values.size, values.shape[-1]).reshape(*values.shape[:-1], 1)
+    return values.take(row_starts + places)
 
 
 def filled(values: Floats) -> Floats:
     """Each gap holds the value before it along the last axis, and a leading gap the first value."""
     known = ~np.isnan(values)
     places = np.where(known, np.arange(values.shape[-1]), known.argmax(axis=-1)[..., None])
-    return np.take_along_axis(values, np.maximum.accumulate(places, axis=-1), axis=-1)
+    return pick(values, np.maximum.accumulate(places, axis=-1))
 
 
 def latest(values: Floats) -> Floats:
     """The last known value along the last axis."""
-    back = np.argmax(~np.isnan(values[..., ::-1]), axis=-1)[..., None]
-    return np.take_along_axis(values[..., ::-1], back, axis=-1)[..., 0]
+    steps_back = np.isnan(values)[..., ::-1].argmin(axis=-1, keepdims=True)
+    return pick(values, values.shape[-1] - 1 - steps_back)[..., 0]
 
 
 def mean(values: Floats) -> Floats:
@@ -77,9 +87,9 @@ def quantiles(values: Floats, levels: tuple[float, ...]) -> Floats:
     """Of the known values along the last axis, which `levels` replaces. Far quicker than nanquantile."""
     ordered = np.sort(values, axis=-1)
     place = np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True) - 1, 0) * np.array(levels)
-    below = np.take_along_axis(ordered, place.astype(np.intp), axis=-1)
-    above = np.take_along_axis(ordered, np.ceil(place).astype(np.intp), axis=-1)
-    return np.asarray(below + (above - below) * (place % 1))
+    neighbours = np.array([place, np.ceil(place)], np.int64)
+    below, above = pick(ordered, neighbours)
+    return np.asarray(below + (above - below) * (place - neighbours[0]))
 
 
 def median(values: Floats) -> Floats:

@@ -6,6 +6,8 @@ The forecast's `source` names the method and whatever degrades it, as in "cascad
 """
 
 from dataclasses import dataclass
+from functools import reduce
+from itertools import compress
 
 import numpy as np
 
@@ -15,8 +17,8 @@ from edge_agent.core.channels import AIR, OUTDOOR
 from edge_agent.core.window import Window
 from edge_agent.forecasting.baseline import seasonal_bands
 from edge_agent.forecasting.features.builder import build_features
-from edge_agent.forecasting.forecast import horizon_steps, symmetric_bands
-from edge_agent.forecasting.lookback import RECENT_STEPS, last_readings, last_steps, reach_steps
+from edge_agent.forecasting.forecast import MAX_STEPS, horizon_steps, symmetric_bands
+from edge_agent.forecasting.lookback import RECENT_STEPS, fresh_steps, last_steps, latest, reach_steps
 from edge_agent.forecasting.models import cascade, coarse, published
 from edge_agent.forecasting.models.bundle import Bundle
 from edge_agent.forecasting.models.manifest import Manifest
@@ -27,7 +29,10 @@ TOO_LITTLE_DATA = "baseline:too-little-data"
 DEMOTED = "baseline:demoted"
 
 MIN_STEPS = 3  # of the bundle's; with fewer a model has nothing to read
-GAP_STEPS, MAX_GAP_SHARE = 24, 0.1  # a target has "gaps" if it lacks more than this share of these steps
+GAP_STEPS, MAX_GAP_SHARE = (
+    MAX_STEPS,
+    0.1,
+)  # a target has "gaps" if it lacks more than this share of these steps
 PASSENGERS = -1  # its row among `served_targets`
 NORMAL_P90 = 1.28  # standard deviations
 FLOW_ERROR = 0.1  # as a share of the flow
@@ -57,8 +62,10 @@ def raw_forecasts(
 ) -> list[RawForecast]:
     """`expected` has the entries that the operator expects in each coming step, NaN where none are."""
     step_s, leads = window.step_s, horizon_steps(window.step_s)
-    rows = np.array([window[name] for name in served_targets(bundle)])
-    last = last_readings(rows, origins, step_s)  # (targets, origins), like `blended` and `scored`
+    rows = [window[name] for name in served_targets(bundle)]
+    fresh = last_steps(rows, origins, fresh_steps(step_s))
+    measured, last = fresh[..., -1].copy(), latest(fresh)  # (targets, origins), like `blended` and `scored`
+    entries = expected_entries(window, calendar, origins, expected)
     sources = _sources(bundle.manifest, window, origins) if bundle else [NO_BUNDLE] * len(origins)
     bands = np.full((*last.shape, leads, 3), np.nan)
     blended, scored = np.ones((2, *last.shape), bool)
@@ -66,8 +73,11 @@ def raw_forecasts(
     if bundle:
         trained, modelled = slice(len(bundle.manifest.targets)), np.array(sources) != TOO_LITTLE_DATA
         scored[trained] = modelled
-        if modelled.any():
-            bands[trained, modelled] = _model_bands(
+        if modelled.any() and bundle.manifest.step_s == step_s:
+            same_entries = entries[modelled] if calendar == bundle.calendar else None
+            bands[trained, modelled] = native_bands(bundle, window, origins[modelled], expected, same_entries)
+        elif modelled.any():
+            bands[trained, modelled] = _coarse_bands(
                 bundle, window, origins[modelled], last[trained, modelled], expected
             )
         # The published methods are there to be compared with, so they are served as published.
@@ -77,13 +87,12 @@ def raw_forecasts(
     unserved = np.isnan(bands).any(axis=(2, 3)) & ~np.isnan(last)
     unserved[PASSENGERS] = False
     if (wanted := unserved.any(axis=1)).any():
-        bands[unserved] = seasonal_bands(rows[wanted], origins, step_s)[unserved[wanted]]
+        bands[unserved] = seasonal_bands(list(compress(rows, wanted)), origins, step_s)[unserved[wanted]]
 
-    bands[PASSENGERS] = _passenger_bands(expected_entries(window, calendar, origins, expected))
+    bands[PASSENGERS] = _passenger_bands(entries)
     blended[PASSENGERS] = False  # a count is no level that persists
     scored[PASSENGERS] = expected is None or np.isnan(expected[:leads]).all()
 
-    measured = last_steps(rows, origins, 1)[..., 0]
     issued = (window.start + origins * step_s).tolist()
     return [
         RawForecast(issued[i], source, measured[:, i], last[:, i], bands[:, i], blended[:, i], scored[:, i])
@@ -99,15 +108,23 @@ def expected_entries(
     return flow if expected is None else np.fmax(flow, _padded(expected, flow.shape[1]))
 
 
-def native_bands(bundle: Bundle, window: Window, origins: Ints, expected: Floats | None = None) -> Floats:
+def native_bands(
+    bundle: Bundle,
+    window: Window,
+    origins: Ints,
+    expected: Floats | None = None,
+    entries: Floats | None = None,
+) -> Floats:
     """The model's own forecast, (targets, origins, leads, 3), from a window of the bundle's step.
 
-    The model reads the calendar that it was trained with, whatever the station's is.
+    The model reads the calendar that it was trained with, whatever the station's is. `entries` are the
+    `expected_entries` by that calendar, if the caller has them.
     """
     manifest, calendar = bundle.manifest, bundle.calendar
     if manifest.method != "cascade":
         return published.bands(manifest.targets, bundle.network, bundle.booster, window, origins)
-    entries = expected_entries(window, calendar, origins, expected)
+    if entries is None:
+        entries = expected_entries(window, calendar, origins, expected)
     features = build_features(manifest.targets, manifest.inputs, window, calendar, origins, entries)
     first_stage = bundle.network.each(*features.inputs)
     if bundle.booster:
@@ -117,14 +134,12 @@ def native_bands(bundle: Bundle, window: Window, origins: Ints, expected: Floats
     return cascade.to_bands(manifest.target_names, features, changes, window.step_s)
 
 
-def _model_bands(
+def _coarse_bands(
     bundle: Bundle, window: Window, origins: Ints, last: Floats, expected: Floats | None
 ) -> Floats:
-    """As `native_bands`, on the window's step, of which the bundle's may be a multiple."""
+    """As `native_bands`, on the window's step, of which the bundle's is a multiple."""
     manifest = bundle.manifest
     factor, coarse_leads = manifest.step_s // window.step_s, horizon_steps(manifest.step_s)
-    if factor == 1:
-        return native_bands(bundle, window, origins, expected)
     if expected is not None:
         expected = coarse.merged("passengers", _padded(expected, coarse_leads * factor), factor)
     names = [series.name for series in (*manifest.targets, *manifest.inputs)]
@@ -152,14 +167,14 @@ def _sources(manifest: Manifest, window: Window, origins: Ints) -> list[str]:
     """Each origin's `source`."""
     step_s, targets = window.step_s, slice(len(manifest.targets))
     names = [series.name for series in (*manifest.targets, *manifest.inputs)]
-    rows = np.array([window[name] for name in names])
-    lost = np.isnan(last_readings(rows, origins, step_s))  # (series, origins)
+    rows = [window[name] for name in names]
     missing = np.isnan(last_steps(rows, origins, GAP_STEPS))
+    lost = missing[..., -fresh_steps(step_s) :].all(axis=-1)  # (series, origins)
     gappy_series = (missing[..., -1] | (missing.mean(axis=-1) > MAX_GAP_SHARE)) & ~lost
     gappy = gappy_series[targets].any(axis=0)
 
-    measured_before = np.append(0, np.cumsum(~np.isnan(rows[targets]).all(axis=0)))
-    measured_steps = measured_before[origins] - measured_before[np.maximum(origins - reach_steps(step_s), 0)]
+    measured = np.flatnonzero(~reduce(np.logical_and, map(np.isnan, rows[targets])))  # steps with any target
+    measured_steps = measured.searchsorted(origins) - measured.searchsorted(origins - reach_steps(step_s))
     too_little = (measured_steps < MIN_STEPS * manifest.step_s // step_s) | lost[targets].all(axis=0)
     cold_start = measured_steps < min(DAY_S // step_s, RECENT_STEPS)
 

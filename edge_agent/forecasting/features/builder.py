@@ -13,10 +13,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge_agent.core.arrays import Floats, Ints, Singles
+from edge_agent.core.arrays import Floats, Ints, Singles, clip, or_zero
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.window import Window
-from edge_agent.forecasting.features.past import ANCHORS, KNOTS, PATH_STEPS, PROFILES, Past, to_model_scale
+from edge_agent.forecasting.features.past import KNOTS, PATH_STEPS, PROFILES, Past, to_model_scale
 from edge_agent.forecasting.lookback import RECENT_STEPS, mean
 from edge_agent.forecasting.models.manifest import Series
 
@@ -56,12 +56,12 @@ def build_features(
 ) -> Features:
     """`inputs` are read but not forecast. `entries`, (origins, leads), are the passengers expected."""
     series, count = [*targets, *inputs], len(targets)
-    past = Past(series, window, calendar, origins)
+    past = Past(series, count, window, calendar, origins)
     return Features(
         patches=_network_input(_patches(past.path[:count])),
         own=_network_input(_own_features(past, targets, window.step_s)),
-        profiles=_network_input(past.profiles[:count]),
-        anchors=_network_input(past.anchors[:count] / 4),
+        profiles=_network_input(past.profiles),
+        anchors=_network_input(past.anchors / 4),
         days=_network_input(past.days.each(past.unit[:count])),
         site=_network_input(_site_features(past, series, count, calendar, entries)),
         last=past.last[:count].T,
@@ -77,28 +77,29 @@ def _patches(path: Floats) -> Floats:
 
 def _own_features(past: Past, targets: Sequence[Series], step_s: int) -> Floats:
     count, origins = len(targets), len(past.issued)
-    block_means = mean(past.recent.reshape(*past.last.shape, RECENT_BLOCKS, -1))
-    missing = np.isnan(past.recent)
-    missing_shares = [missing[..., -steps:].mean(axis=-1, keepdims=True) for steps in (1, 12, RECENT_STEPS)]
+    recent, today = past.recent[:count], [part[:count] for part in past.today]
+    block_means, missing = mean(recent.reshape(count, origins, RECENT_BLOCKS, -1)), np.isnan(recent)
+    missing_shares = [missing[..., -n:].sum(axis=-1, keepdims=True) / n for n in (1, 12, RECENT_STEPS)]
     # Whether the last week, the like days and the same weekday have no profile to offer.
     no_profile = np.isnan(past.profiles[:, :, LEAD_1, : PROFILES.index("same_weekday") + 1])
-    own = _join(
-        _compressed(_join(block_means, *past.today, past.analogue_uncertainty)),
-        past.volatility_ratio,
+    coarseness = np.log(clip(step_s, (300, 3_600)) / 300) / 2  # 0 at 5 minutes, 1.24 at an hour
+    kind = np.array([[[each.name in RISING, coarseness]] for each in targets])
+    return _join(
+        _compressed(_join(block_means, *today, past.analogue_uncertainty)),
+        past.volatility_ratio[:count],
         2 * past.autocorrelations,
         *missing_shares,
         no_profile,
+        _activity_of_others(past, count),
+        kind.repeat(origins, axis=1),
     )
-    coarseness = np.log(np.clip(step_s, 300, 3_600) / 300) / 2  # 0 at 5 minutes, 1.24 at an hour
-    kind = np.array([[[each.name in RISING, coarseness]] for each in targets])
-    return _join(own[:count], _activity_of_others(past, count), kind.repeat(origins, axis=1))
 
 
 def _activity_of_others(past: Past, count: int) -> Floats:
     """The mean over the other targets. When they move, something has started or stopped in the room."""
     shortest_volatility_ratio = past.volatility_ratio[:count, :, :1]
     activity = _join(np.abs(_compressed(past.steps_ago(1, 3)[:count])), shortest_volatility_ratio)
-    known, activity = ~np.isnan(activity), np.nan_to_num(activity)
+    known, activity = ~np.isnan(activity), or_zero(activity)
     return np.asarray((activity.sum(axis=0) - activity) / np.maximum(known.sum(axis=0) - known, 1))
 
 
@@ -130,15 +131,15 @@ def _series_states(past: Past, series: Sequence[Series]) -> Floats:
 
     standard_score = (past.last - centre) / spread
     last_six_changes = np.diff(past.path[..., -7:]) * to_training_units
-    recent_median = past.anchors[..., ANCHORS.index("recent_p50"), None]
+    recent_median = past.recent_levels[..., :1]
     innovation_since_24_and_6_steps = past.today.innovation[..., [0, 2]]
     innovation_since_3_and_2_steps = past.today.innovation[..., 3:]
     longer_changes = _join(past.steps_ago(1, 3, 12), recent_median, innovation_since_24_and_6_steps)
     against_earlier_days = _join(
         innovation_since_3_and_2_steps,
         past.today.level_gap[..., :1],  # yesterday's
-        past.profiles[..., [LEAD_1, LEAD_12], PROFILES.index("like_days")],
-        past.profiles[..., [LEAD_1], PROFILES.index("like_days_level")],
+        past.usual.like_days[..., [LEAD_1, LEAD_12]],
+        past.usual.like_days_level[..., [LEAD_1]],
     )
     state = _join(
         np.arcsinh(standard_score)[..., None],
@@ -187,5 +188,5 @@ def _join(*columns: np.ndarray) -> Floats:
 
 def _network_input(values: Floats) -> Singles:
     """Origins first, and 0 for what is unknown, which reads as "no change"."""
-    values = np.where(np.isnan(values), 0, values).clip(-MAX_INPUT, MAX_INPUT)
+    values = or_zero(values).clip(-MAX_INPUT, MAX_INPUT)
     return np.ascontiguousarray(values.swapaxes(0, 1), np.float32)

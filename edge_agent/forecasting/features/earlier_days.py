@@ -12,7 +12,7 @@ import numpy as np
 from edge_agent.core.arrays import Flags, Floats, Ints
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.forecasting.features.last_week import absolute_sums, robust_correlation
-from edge_agent.forecasting.lookback import SEASON_DAYS, filled, mean, median, reach_steps, take
+from edge_agent.forecasting.lookback import SEASON_DAYS, Rows, filled, mean, median, reach_steps, take
 
 # Each day is sampled at these offsets from the origin's time of day, and then at each lead.
 BEFORE = np.array([-24, -12, -6, -3, -2, -1])
@@ -49,19 +49,16 @@ class EarlierDays:
     """The first two axes of each result are series and origins. It is NaN where no day tells."""
 
     def __init__(
-        self, rows: Floats, origins: Ints, issued: Ints, step_s: int, leads: Ints, calendar: Calendar
+        self, rows: Rows, origins: Ints, issued: Ints, step_s: int, leads: Ints, calendar: Calendar
     ) -> None:
-        steps_back, self._is_like = _days(issued, step_s, calendar)
-
-        def sampled(offsets: Ints) -> Floats:
-            """Shaped (series, origins, 1 + days, offsets), with today first."""
-            return take(rows, origins, offsets - steps_back[..., None], reach_steps(step_s))
-
-        around_now = sampled(np.concatenate([BEFORE, leads - 1]))
-        strides = np.arange(-SPANS[-1], 1) * max(STRIDE_S // step_s, 1) - 1
-        self._leads = leads
+        self._rows, self._origins, self._step_s, self._leads = rows, origins, step_s, leads
+        self._steps_back, self._is_like = _days(issued, step_s, calendar)
+        around_now = self._sampled(rows, np.concatenate([BEFORE, leads - 1]))
         self._today, self._days = around_now[:, :, 0, UP_TO_NOW], around_now[:, :, 1:]
-        self._moves: np.ndarray = np.diff(sampled(strides)).astype(np.float32)
+
+    def _sampled(self, rows: Rows, offsets: Ints) -> Floats:
+        """Shaped (series, origins, 1 + days, offsets), with today first."""
+        return take(rows, self._origins, offsets - self._steps_back[..., None], reach_steps(self._step_s))
 
     def usual(self) -> tuple[Profiles, TodaySoFar]:
         """In the unit of the rows."""
@@ -90,21 +87,21 @@ class EarlierDays:
         The network relies on the places of three columns: the changes first, then the level, and the
         measured share last.
         """
-        today, gappy_days, moves = (each[: len(unit)] for each in (self._today, self._days, self._moves))
+        today, gappy_days, rows = self._today[: len(unit)], self._days[: len(unit)], self._rows[: len(unit)]
+        strides = np.arange(-SPANS[-1], 1) * max(STRIDE_S // self._step_s, 1) - 1
+        moves: np.ndarray = np.diff(self._sampled(rows, strides)).astype(np.float32)
         unit = unit[..., None, None]
         today, days = filled(today[:, :, None]) / unit, filled(gappy_days) / unit
         gap = days[..., UP_TO_NOW] - today
         todays_moves, days_moves = moves[:, :, :1], moves[:, :, 1:]
-        todays_travel, days_travel = (
-            absolute_sums(each, SPANS[1:]) + 0.1 * unit for each in (todays_moves, days_moves)
-        )
+        travel = absolute_sums(moves, SPANS[1:]) + 0.1 * unit
         columns = {
             "change to each lead": (days[..., AHEAD] - days[..., NOW, None]) / np.sqrt(self._leads),
             "level above today's": gap[..., NOW:] / 4,
             "difference in the last steps": (gap[..., EARLIER] - gap[..., NOW:])
             / np.sqrt(-1 - BEFORE[EARLIER]),
             "correlation with today's moves": 2 * robust_correlation(todays_moves, days_moves, SPANS),
-            "volatility ratio": np.log(todays_travel / days_travel),
+            "volatility ratio": np.log(travel[:, :, :1] / travel[:, :, 1:]),
             "is a like day": np.broadcast_to(self._is_like[..., None], (*days.shape[:3], 1)),
             "measured share": np.isfinite(gappy_days[..., FROM_NOW]).mean(axis=-1, keepdims=True),
         }

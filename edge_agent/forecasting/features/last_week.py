@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints, or_zero
 from edge_agent.core.calendar import DAY_S
-from edge_agent.forecasting.lookback import filled, interpolation
+from edge_agent.forecasting.lookback import filled, interpolation, pick
 
 STRIDE = 3  # steps between samples
 OFFSETS = np.arange(-1 - STRIDE * 671, 0, STRIDE)  # of the samples from the origin
@@ -32,7 +32,7 @@ def analogues(week: Floats, leads: Ints) -> Analogues:
 
     distance = |move − move now| + 0.5 |swing − swing now| + 0.4 |level − level now| + 0.3 · age in weeks
     """
-    path = np.nan_to_num(filled(week)).astype(np.float32)
+    path = or_zero(filled(week)).astype(np.float32)
     level = path[..., SWING:]
     move, swing = level - path[..., SWING - 1 : -1], level - path[..., :-SWING]
     past, now = slice(0, -AHEAD[-1]), slice(-1, None)  # only moments whose sequel has been seen can match
@@ -43,9 +43,9 @@ def analogues(week: Floats, leads: Ints) -> Analogues:
     distance += UNMEASURED * (missing[..., past] | missing[..., AHEAD[-1] :])
 
     nearest = np.sort(np.argpartition(distance, NEIGHBOURS, axis=-1)[..., :NEIGHBOURS], axis=-1)
-    distance, start = np.take_along_axis(distance, nearest, -1), np.take_along_axis(level, nearest, -1)
-    changes = [np.take_along_axis(level, nearest + ahead, -1) - start for ahead in AHEAD]
-    sequels = np.sort(np.stack(changes, axis=-2))  # (..., AHEAD, NEIGHBOURS)
+    distance = pick(distance, nearest)
+    followed = pick(level[..., None, :], nearest[..., None, :] + np.array([0, *AHEAD])[:, None])
+    sequels = np.sort(followed[..., 1:, :] - followed[..., :1, :])  # (..., AHEAD, NEIGHBOURS)
     trimmed_mean = sequels[..., NEIGHBOURS // 3 : -NEIGHBOURS // 3].mean(axis=-1)
 
     second_lowest, second_highest, first_and_last = sequels[..., 1], sequels[..., -2], [0, -1]
@@ -63,10 +63,11 @@ def autocorrelations(week: Floats, step_s: int) -> Floats:
     """Whether changes carry on, and whether days repeat: (..., 4 lags × SPANS), from −1 to 1."""
     week = week[..., -2 * SPANS[-1] :].astype(np.float32)
     moves, swings = np.diff(week), week[..., SWING:] - week[..., :-SWING]
-    day = int(np.clip(DAY_S // (STRIDE * step_s), 1, SPANS[-1] // 3))  # in samples
+    day = min(max(DAY_S // (STRIDE * step_s), 1), SPANS[-1] // 3)  # in samples
     lagged = ((moves, 1), (swings, SWING), (swings, day), (swings, 2 * day))
-    figures = [robust_correlation(changes[..., lag:], changes[..., :-lag], SPANS) for changes, lag in lagged]
-    return np.concatenate(figures, axis=-1, dtype=np.float64)
+    later = np.array([changes[..., -SPANS[-1] :] for changes, _ in lagged])
+    earlier = np.array([changes[..., -SPANS[-1] - lag : -lag] for changes, lag in lagged])
+    return np.concatenate(list(robust_correlation(later, earlier, SPANS)), axis=-1, dtype=np.float64)
 
 
 def robust_correlation(a: Floats, b: Floats, spans: tuple[int, ...]) -> Floats:
@@ -74,11 +75,11 @@ def robust_correlation(a: Floats, b: Floats, spans: tuple[int, ...]) -> Floats:
 
     Like Pearson's, it is 1 for a = b and −1 for a = −b. With no squares, one leap cannot sway it.
     """
-    together, apart = absolute_sums(a + b, spans), absolute_sums(a - b, spans)
+    together, apart = absolute_sums(np.array([a + b, a - b]), spans)
     return np.asarray((together - apart) / (together + apart + 1e-6))
 
 
 def absolute_sums(changes: Floats, spans: tuple[int, ...]) -> Floats:
     """Σ|change| of the known changes over each of the last `spans`, which replace the last axis."""
     known = np.fmax(np.abs(changes[..., -spans[-1] :]), 0)
-    return np.stack([known[..., -span:].sum(axis=-1) for span in spans], axis=-1)
+    return np.concatenate([known[..., -span:].sum(axis=-1, keepdims=True) for span in spans], axis=-1)

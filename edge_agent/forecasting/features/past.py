@@ -57,7 +57,10 @@ def from_model_scale(name: str, values: Floats) -> Floats:
 
 
 class Past:
-    """The first two axes of each array are series and origins. All after `unit` are in volatility units."""
+    """The first two axes of each array are series and origins. All after `unit` are in volatility units.
+
+    The first `targets` of the series are forecast, and the others are only read.
+    """
 
     issued: Ints  # (origins,): Unix seconds
     last: Floats  # on the model's scale; NaN where the series is lost
@@ -65,15 +68,20 @@ class Past:
     volatility_ratio: Floats  # ln(volatility / unit + 0.1), over each of VOLATILITY_STEPS
     recent: Floats  # z over RECENT_STEPS, with its gaps
     path: Floats  # z over PATH_STEPS + 1, with gaps filled
+    recent_levels: Floats  # the p50, p05 and p95 of `recent`
+    usual: Profiles  # over √k
+    today: TodaySoFar
+    # Of the targets alone:
     anchors: Floats  # levels that the series may return to
     profiles: Floats  # (..., KNOTS, PROFILES): guesses at the change to each knot, over √k
-    today: TodaySoFar
     analogue_uncertainty: Floats
     autocorrelations: Floats
 
-    def __init__(self, series: Sequence[Series], window: Window, calendar: Calendar, origins: Ints) -> None:
+    def __init__(
+        self, series: Sequence[Series], targets: int, window: Window, calendar: Calendar, origins: Ints
+    ) -> None:
         step_s = window.step_s
-        rows = np.array([to_model_scale(each.name, window[each.name]) for each in series])
+        rows = [to_model_scale(each.name, window[each.name]) for each in series]
         recent = last_steps(rows, origins, RECENT_STEPS)
         self.issued = window.start + origins * step_s
         self.last = latest(recent[..., -fresh_steps(step_s) :])
@@ -87,16 +95,20 @@ class Past:
 
         self.recent = (recent - last) / unit
         self.path = filled(self.recent[..., -PATH_STEPS - 1 :])
-        week = (take(rows, origins, last_week.OFFSETS, reach_steps(step_s)) - last) / unit
-        self.anchors = _anchors(self.path, self.recent, week)
-        analogue_change, self.analogue_uncertainty = last_week.analogues(week, KNOTS)
-        self.autocorrelations = last_week.autocorrelations(week, step_s)
+        self.recent_levels = quantiles(self.recent, (0.5, 0.05, 0.95))
 
         self.days = EarlierDays(rows, origins, self.issued, step_s, KNOTS, calendar)
         profiles, today = self.days.usual()
-        changes = [*(profile / unit for profile in profiles), analogue_change]
-        self.profiles = np.stack(changes, axis=-1) / np.sqrt(KNOTS)[:, None]
+        self.usual = Profiles(*np.array(profiles) / unit / np.sqrt(KNOTS))
         self.today = TodaySoFar(*(part / unit for part in today))
+
+        week = take(rows[:targets], origins, last_week.OFFSETS, reach_steps(step_s))
+        week = (week - last[:targets]) / unit[:targets]
+        self.anchors = _anchors(self.path[:targets], self.recent_levels[:targets], week)
+        analogue_change, self.analogue_uncertainty = last_week.analogues(week, KNOTS)
+        self.autocorrelations = last_week.autocorrelations(week, step_s)
+        changes = [*(profile[:targets] for profile in self.usual), analogue_change / np.sqrt(KNOTS)]
+        self.profiles = np.stack(changes, axis=-1)
 
     def steps_ago(self, *steps: int) -> Floats:
         """z at each of these many steps before the last one: minus the change since then."""
@@ -110,11 +122,11 @@ def _volatility(recent: Floats, in_training: Floats) -> Floats:
     return np.where(np.isnan(means), in_training[..., None], means)
 
 
-def _anchors(path: Floats, recent: Floats, week: Floats) -> Floats:
+def _anchors(path: Floats, recent_levels: Floats, week: Floats) -> Floats:
     """In the order of ANCHORS."""
     columns = [
-        *(path[..., -steps:].mean(axis=-1, keepdims=True) for steps in (2, 4, 12, 48)),
-        quantiles(recent, (0.5, 0.05, 0.95)),
+        *(path[..., -steps:].sum(axis=-1, keepdims=True) / steps for steps in (2, 4, 12, 48)),
+        recent_levels,
         quantiles(week[..., ::4], (0.5, 0.1, 0.9)),  # a quarter of the samples is enough, and sorts sooner
         path.min(axis=-1, keepdims=True),
         path.max(axis=-1, keepdims=True),

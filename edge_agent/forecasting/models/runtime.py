@@ -36,7 +36,7 @@ class Network:
 
     def each(self, *inputs: Singles) -> Singles:
         """One run for each origin, along the first axis: a batch's size can change its rounding."""
-        return np.stack([self(*one) for one in zip(*inputs, strict=True)])
+        return np.array([self(*one) for one in zip(*inputs, strict=True)])
 
 
 class Booster:

@@ -19,9 +19,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints, or_zero
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.window import Window
+from edge_agent.forecasting.lookback import last_steps, mean
 
 MAX_DAY_S = DAY_S + 7_200  # with a change of the clocks
 MAX_HISTORY_STEPS = 12_000
@@ -48,16 +49,16 @@ def forecast_flow(window: Window, calendar: Calendar, origins: Ints, steps: int)
     if not origins.size or not window.has("passengers"):
         return forecast
     counts, step_s, past_days = window["passengers"], window.step_s, _past_days(window.step_s)
-    forecast[:] = _recent_mean(counts, origins, _recent_steps(step_s))[:, None]
+    forecast[:] = mean(last_steps([counts], origins, _recent_steps(step_s)))[0, :, None]
     if not past_days:
         return forecast
-    days = calendar.local(window.start + step_s * np.arange(window.steps + 1)) // DAY_S
-    for day in np.unique(days[origins]):
+    days = calendar.local(np.arange(window.start, window.end + 1, step_s)) // DAY_S
+    for day in set(days[origins].tolist()):
         first, midnight = np.searchsorted(days, [day - past_days, day]).tolist()
-        counted = np.flatnonzero(~np.isnan(counts[first:midnight]))
-        if not counted.size:
+        counted = ~np.isnan(counts[first:midnight])
+        if not counted.any():
             continue
-        first += int(counted[0])
+        first += int(counted.argmax())
         past = counts[first:midnight].astype(np.float32).tobytes()
         model = _learn(past, window.start + first * step_s, step_s, calendar, steps)
         first += model.skipped
@@ -77,12 +78,6 @@ def _past_days(step_s: int) -> int:
 
 def _recent_steps(step_s: int) -> int:
     return min(max(RECENT_S // step_s, 1), 12)
-
-
-def _recent_mean(counts: Floats, origins: Ints, steps: int) -> Floats:
-    recent = np.concatenate([np.full(steps, np.nan), counts])[origins[:, None] + np.arange(steps)]
-    seen = (~np.isnan(recent)).sum(axis=1)
-    return np.asarray(np.nansum(recent, axis=1) / np.where(seen, seen, np.nan))
 
 
 @dataclass(frozen=True)
@@ -117,7 +112,7 @@ class _DayModel:
 
     def features(self, departures: Floats, origins: Ints, targets: Ints) -> Floats:
         """The bracket in the forecast's equation, in entries, along the last axis."""
-        usual, at_origin = self.usual[targets, None], np.nan_to_num(self.usual[origins - 1, None])
+        usual, at_origin = self.usual[targets, None], or_zero(self.usual[origins - 1, None])
         carried = usual * departures
         rise = (usual - at_origin) / (usual + at_origin + 1)
         return np.concatenate([carried, carried[..., :1] * rise, self.shapes[targets]], axis=-1)
