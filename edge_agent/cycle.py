@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edge_agent.building.estimator import LOADS, Estimates, estimate, mass_reach
+from edge_agent.building.estimator import LOADS, Estimates, estimate
+from edge_agent.building.observer import mass_reach
 from edge_agent.building.parameters import MIN_STEP_S, BuildingModel
 from edge_agent.building.record import Record
 from edge_agent.control.mpc.consequences import PlannedPower, planned_power

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from edge_agent.control.events import Change, EventId
 from edge_agent.core.alarms import Alarm, Severity
@@ -64,7 +65,7 @@ class PlannedPlantStep(PlantSetpoints):
     time: Time
 
 
-class ForecastStep(_Part):
+class ForecastStep(TypedDict):  # a plan has hundreds, and a model takes several times as long to make
     time: Time
     p10: float
     p50: float

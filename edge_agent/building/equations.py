@@ -37,7 +37,10 @@ class Balance(NamedTuple):
 
     def stiffness(self, hours: Quantity) -> Quantity:
         """The gain that moves the end of a step by one unit."""
-        return self.capacity / hours + sum(conductance for conductance, _ in self.links)
+        total = self.capacity / hours
+        for conductance, _ in self.links:
+            total = total + conductance
+        return total
 
     def linked(self, link: tuple[Quantity, Quantity]) -> "Balance":
         return Balance(self.capacity, self.gain, [*self.links, link])

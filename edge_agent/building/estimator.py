@@ -14,50 +14,20 @@ from functools import cached_property
 import numpy as np
 
 from edge_agent.building import equations, plant
-from edge_agent.building.parameters import SLOW_EMITTER_H, BuildingModel, Crowd, Tracer, TracerName, ZoneModel
+from edge_agent.building.observer import Observer, Past, mass_reach
+from edge_agent.building.parameters import SLOW_EMITTER_H, BuildingModel, Crowd, Tracer, TracerName
 from edge_agent.building.record import NO_COOLING_C, NO_HEATING_C, Record
-from edge_agent.building.sensor_offset import AT_SETPOINT_K, shown_drift, tracked_offset
+from edge_agent.building.sensor_offset import AT_SETPOINT_K
 from edge_agent.building.simulator import Stage, Thermostat, TrajectoryPoint, ZoneLoads, ZoneState, advance
-from edge_agent.core.arrays import Floats, Quantity
+from edge_agent.core.arrays import Floats, Quantity, or_zero
 from edge_agent.core.calendar import DAY_S
-from edge_agent.core.channels import WEATHER
-from edge_agent.core.smoothing import MAX_REACH, smooth
 from edge_agent.core.window import Window
 
 LOADS = ("heat_load", "co2_load")  # in kW, and in ppm an hour; the cascade forecasts these
-MASS_REACH_S = 7 * DAY_S
 WARM_UP_S = 2 * DAY_S  # the reach of all the other filters together
 LATE_S = 3600  # estimates this new are worked out again, since their readings may have been corrected
 HEAT_MEMORY_H, QUICK_MEMORY_H, SOURCE_MEMORY_H = 0.5, 0.12, 0.7
 ALERT_ERRORS = 7.0  # of the CO2 level, which is about three of a single reading
-
-
-def mass_reach(step_s: int) -> int:
-    return min(MAX_REACH, 1 << (MASS_REACH_S * 2 // step_s).bit_length() - 1)
-
-
-def mass_temperature(zone: ZoneModel, temperature: Quantity, outdoor_c: Floats, step_s: int) -> Quantity:
-    """A first-order lag towards the temperature at which the mass balance rests."""
-    resting = equations.mass_balance(zone, temperature, outdoor_c).flow(0.0)
-    return smooth(resting, zone.mass_lag_h * 3600 / step_s, mass_reach(step_s))
-
-
-def emitter_output(zone: ZoneModel, temperature: Quantity, setpoint: Quantity, step_h: float) -> Quantity:
-    """What a slow emitter gives, from how far open the thermostat has had its valve."""
-    valve = np.clip(
-        (setpoint + zone.heating_lift_k - temperature) / np.maximum(zone.heating_band_k, 0.1), 0, 1
-    )
-    return smooth(valve * zone.heating_kw, zone.heating_lag_h / step_h, 256)
-
-
-def counted_crowd(crowd: Crowd | None, record: Record, zone: str) -> Quantity:
-    """The CO2 generation that the gates or the occupancy counter account for."""
-    if not crowd or not crowd.counter:
-        return np.zeros(record.grid.steps)
-    if crowd.counter == "occupancy":
-        return crowd.per_count * record.held(zone, "occupancy")
-    present = smooth(record.places[zone]["passengers"], crowd.dwell_h / record.step_h, 64)
-    return crowd.per_count * present / record.step_h
 
 
 @dataclass(frozen=True)
@@ -86,86 +56,27 @@ def estimate(model: BuildingModel, record: Record, earlier: Estimates | None = N
     kept = {place: window.slid_to(grid.end, grid.steps) for place, window in kept.items()}
     fresh = min(max(LATE_S // grid.step_s, 1), grid.steps)
     recent = record.tail(min(WARM_UP_S // grid.step_s, 600) + fresh)
-    estimator = Estimator(
-        model, recent, Past(record, {zone: kept[zone]["offset"] for zone in model.zones}, fresh)
-    )
+    offsets = {zone: kept[zone]["offset"] for zone in model.zones}
+    past = Past(record.tail(recent.grid.steps + mass_reach(grid.step_s)), offsets, fresh)
+    estimator = Estimator(model, recent, past)
     for place, window in estimator.series().items():
         for name, values in window.series.items():
             kept[place][name][-fresh:] = values[-fresh:]
     return Estimates(model.version, kept, estimator.states())
 
 
-@dataclass(frozen=True)
-class Past:
-    """The longer record that the mass needs, and each zone's offsets in it but for the last `fresh` steps."""
-
-    record: Record
-    offsets: Mapping[str, Floats]
-    fresh: int
-
-
-class Estimator:
-    """Every array has one value for each step of the record."""
+class Estimator(Observer):
+    """Adds the loads: what the plant's simulated work leaves unexplained in the observed states."""
 
     def __init__(self, model: BuildingModel, record: Record, past: Past | None = None) -> None:
-        self.model, self.record, self._past = model, record, past
-        self._outdoor_c = record.held(WEATHER, "outdoor_temperature")
-        self._outdoor, self._controls = record.outdoor(model), record.controls(model)
-        self.counted = {
-            name: np.nan_to_num(counted_crowd(zone.crowd, record, name)) for name, zone in model.zones.items()
-        }
-        self._shown_drifts = {name: self._shown_drift(name) for name in model.zones}
-        self.offsets = {
-            name: tracked_offset(zone, self._shown_drifts[name], record.step_h)
-            for name, zone in model.zones.items()
-        }
-        self.temperatures = {
-            name: record.held(name, "temperature") - self.offsets[name] for name in model.zones
-        }
-        self.masses = {name: self._mass(name, self.offsets[name]) for name in model.zones}
-
-    def _smooth(self, values: Floats, memory_h: float) -> Floats:
-        return smooth(values, memory_h / self.record.step_h)
+        super().__init__(model, record, past)
+        self._outdoor = record.outdoor(model)
+        # A step's change in a noisy reading would swing the plant between its limits.
+        self._calm = {name: self._smooth(each, QUICK_MEMORY_H) for name, each in self.temperatures.items()}
+        self._return_levels: dict[tuple[str, TracerName], Floats] = {}
 
     def _rate(self, values: Floats) -> Floats:
-        return np.diff(values, prepend=np.nan) / self.record.step_h
-
-    def _mass(self, name: str, offset: Quantity) -> Floats:
-        record, steps = self.record, self.record.grid.steps
-        if past := self._past:
-            record = past.record.tail(steps + mass_reach(record.grid.step_s))
-            if np.ndim(offset):
-                offset = np.concatenate(
-                    [past.offsets[name][-record.grid.steps : -past.fresh], offset[-past.fresh :]]
-                )
-        temperature = record.held(name, "temperature") - offset
-        outdoor_c = record.held(WEATHER, "outdoor_temperature")
-        return np.asarray(
-            mass_temperature(self.model.zones[name], temperature, outdoor_c, record.grid.step_s)[-steps:]
-        )
-
-    def usual_heat(self, name: str, crowd: Floats) -> Floats:
-        record = self.record
-        is_open, sun = record.places[name]["is_open"], record.sun(self.model)
-        return np.asarray(
-            equations.usual_heat_load(self.model.zones[name], record.utc_hour, is_open, crowd, sun)
-        )
-
-    def _shown_drift(self, name: str) -> Floats:
-        zone, crowd, record = self.model.zones[name], self.counted[name], self.record
-        temperature = record.held(name, "temperature") - zone.sensor_offset_k
-        mass = self._mass(name, zone.sensor_offset_k)
-        balance = equations.heat_balance(zone, self.usual_heat(name, crowd), crowd, self._outdoor_c, mass)
-        return shown_drift(
-            self.model, name, self._controls, balance, temperature, self._outdoor_c, record.step_h
-        )
-
-    def _emitter_kw(self, name: str) -> Quantity:
-        zone = self.model.zones[name]
-        if zone.heating_lag_h < SLOW_EMITTER_H:
-            return np.zeros(self.record.grid.steps)
-        setpoint = self._controls.zones[name].heating_setpoint
-        return emitter_output(zone, self.temperatures[name], setpoint, self.record.step_h)
+        return (values - _before(values)) / self.record.step_h
 
     @cached_property
     def _following(self) -> BuildingModel:
@@ -184,8 +95,7 @@ class Estimator:
         """Each step's first state, and thermostats that lead to its last one where they were at work."""
         states, thermostats = {}, {}
         for name, zone in self.model.zones.items():
-            # A step's change in a noisy reading would swing the plant between its limits.
-            calm, given = self._smooth(self.temperatures[name], QUICK_MEMORY_H), self._controls.zones[name]
+            calm, given = self._calm[name], self._controls.zones[name]
             levels: dict[TracerName, Quantity] = {}
             if "humidity_ratio" in zone.tracers:
                 levels["humidity_ratio"] = _before(self.level(name, "humidity_ratio"))
@@ -224,7 +134,7 @@ class Estimator:
                 empty = equations.tracer_balance(
                     zone, zone.tracers["co2"], 0.0, 0.0, outdoor, ventilation, outdoor
                 )
-                crowds[name] = np.nan_to_num(
+                crowds[name] = or_zero(
                     self.co2_generation(name, zone.crowd, empty.flow(self.level(name, "co2")))
                 )
         return crowds
@@ -243,8 +153,7 @@ class Estimator:
         """In kW. A floating zone shows its own in its temperature; the meters show that of the others."""
         expected, meter = self.expected, self.record.places[self.record.meter]
         residuals = {
-            name: (self._smooth(self.temperatures[name], QUICK_MEMORY_H) - point.state.temperature)
-            * point.kw_per_k
+            name: (self._calm[name] - point.state.temperature) * point.kw_per_k
             for name, point in expected.zones.items()
         }
         electric, fuel = self.record.plant_kw, meter["fuel_kw"]
@@ -253,7 +162,7 @@ class Estimator:
         # One Newton step: how much of a trial load in every zone would bring the power to the meters'?
         trial_kw = {name: zone.air_kwh_per_k for name, zone in self.model.zones.items()}
         trial = self._step({name: usual + trial_kw[name] for name, usual in self._usual_heats.items()})
-        missed = np.nan_to_num(electric - expected.electric_kw) + np.nan_to_num(fuel - expected.fuel_kw)
+        missed = or_zero(electric - expected.electric_kw) + or_zero(fuel - expected.fuel_kw)
         slope = (trial.electric_kw - expected.electric_kw) * np.isfinite(electric)
         slope = slope + (trial.fuel_kw - expected.fuel_kw) * np.isfinite(fuel)
         trials = (
@@ -264,20 +173,20 @@ class Estimator:
             residuals[name] = residuals[name] + trials * (trial_kw[name] - warmed_kw)
         return residuals
 
-    def level(self, name: str, tracer: TracerName) -> Floats:
-        return np.asarray(self.record.level(name, tracer, self.temperatures[name]))
+    def _return_level(self, handler: str, tracer: TracerName) -> Floats:
+        if (handler, tracer) not in self._return_levels:
+            zones, points = self.model.zones, self.expected.zones
+            self._return_levels[handler, tracer] = plant.weighted_mean(
+                (zones[name].supply_kw_per_k * (points[name].flow + plant.TRICKLE), self.level(name, tracer))
+                for name in self.model.served_by(handler)
+                if tracer in zones[name].tracers
+            )
+        return self._return_levels[handler, tracer]
 
     def _supply_level(self, name: str, tracer: TracerName, parameters: Tracer, outdoor: Quantity) -> Quantity:
-        zone, points = self.model.zones[name], self.expected.zones
-        handler, air = self.model.air_handlers[zone.air_handler], self.expected.air[zone.air_handler]
-        returned = plant.weighted_mean(
-            (
-                self.model.zones[each].supply_kw_per_k * (points[each].flow + plant.TRICKLE),
-                self.level(each, tracer),
-            )
-            for each in (self.model.served_by(zone.air_handler) if handler.mixes else [name])
-            if tracer in self.model.zones[each].tracers
-        )
+        served_by = self.model.zones[name].air_handler
+        handler, air = self.model.air_handlers[served_by], self.expected.air[served_by]
+        returned = self._return_level(served_by, tracer) if handler.mixes else self.level(name, tracer)
         mixed = equations.mixed_level(parameters, air.outdoor_share, outdoor, returned)
         return plant.dried_ratio(handler, air, mixed) if tracer == "humidity_ratio" else mixed
 
@@ -316,7 +225,7 @@ class Estimator:
 
     def tracer_residual(self, name: str, tracer: TracerName) -> Floats:
         """The source of water or dust that the balance has lately been missing."""
-        zone, crowd = self.model.zones[name], np.nan_to_num(self.crowds[name])
+        zone, crowd = self.model.zones[name], or_zero(self.crowds[name])
         usual = equations.tracer_source(zone.tracers[tracer], self.record.places[name]["is_open"], crowd)
         rate = self._smooth(self.tracer_rate(name, tracer, usual, crowd), zone.mixing_h)
         missed = self._rate(self.level(name, tracer)) - rate
@@ -341,7 +250,7 @@ class Estimator:
                 "offset": self.offsets[name],
                 "shown_drift": self._shown_drifts[name],
                 "heat_residual": residual,
-                "heat_load": self._usual_heats[name] + np.nan_to_num(residual),
+                "heat_load": self._usual_heats[name] + or_zero(residual),
                 **({"co2_load": self.crowds[name], "counted_load": self.counted[name]} if zone.crowd else {}),
                 **{
                     f"{tracer}_residual": self.tracer_residual(name, tracer)
@@ -379,7 +288,7 @@ class Estimator:
             slow = zone.heating_lag_h >= SLOW_EMITTER_H
             heating_kw = self.expected.zones[name].heating_kw + np.zeros(self.record.grid.steps)
             emitter_kw = self._emitter_kw(name) if slow else self._smooth(heating_kw, QUICK_MEMORY_H)
-            ends = (self.temperatures[name][-1], self.masses[name][-1], np.nan_to_num(emitter_kw[-1]))
+            ends = (self.temperatures[name][-1], self.masses[name][-1], or_zero(emitter_kw[-1]))
             states[name] = ZoneState(float(ends[0]), float(ends[1]), float(ends[2]), levels)
         return states
 

@@ -30,10 +30,13 @@ class SupplyAir(NamedTuple):
 
 def weighted_mean(pairs: Iterable[tuple[Quantity, Quantity]]) -> Quantity:
     """Of (weight, value) pairs, as where air streams join."""
-    weights, values = zip(*pairs, strict=True)
-    if len(values) == 1:
-        return values[0]
-    return sum(weight * value for weight, value in zip(weights, values, strict=True)) / sum(weights)
+    (weights, first), *others = pairs
+    if not others:
+        return first
+    total = weights * first
+    for weight, value in others:
+        total, weights = total + weight * value, weights + weight
+    return total / weights
 
 
 def min_flow(handler: AirHandlerModel, ventilation: Quantity) -> Quantity:

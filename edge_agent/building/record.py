@@ -13,7 +13,7 @@ from edge_agent.building.parameters import BuildingModel, TracerName
 from edge_agent.building.plant import WATER_RATED_C
 from edge_agent.building.psychrometrics import humidity_ratio
 from edge_agent.building.simulator import Controls, Levels, Thermostat
-from edge_agent.core.arrays import Floats, Quantity
+from edge_agent.core.arrays import Floats, Quantity, or_zero
 from edge_agent.core.calendar import DAY_S
 from edge_agent.core.channels import FAULTY_CO2_PPM, WEATHER
 from edge_agent.core.smoothing import hold
@@ -80,7 +80,7 @@ class Record:
     def sun(self, model: BuildingModel) -> Floats:
         """The irradiance above the usual at that hour, in kW/m²; 0 where it is not known."""
         usual = np.take(model.usual_irradiance, self.utc_hour.astype(int))
-        return np.asarray(np.nan_to_num(self.held(WEATHER, "irradiance") - usual) / 1000)
+        return or_zero(self.held(WEATHER, "irradiance") - usual) / 1000
 
     @property
     def plant_kw(self) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from edge_agent.building import equations, plant
 from edge_agent.building.parameters import SLOW_EMITTER_H, BuildingModel, ZoneModel
 from edge_agent.building.simulator import Controls
-from edge_agent.core.arrays import Floats, Quantity
+from edge_agent.core.arrays import Floats, Quantity, or_zero
 from edge_agent.core.smoothing import highest, smooth
 
 AT_SETPOINT_K = 0.3  # this near its set-point, a thermostat may be at work
@@ -72,7 +72,7 @@ def shown_drift(
 def tracked_offset(zone: ZoneModel, shown: Floats, step_h: float) -> Floats:
     """The fitted offset, plus the drift that has been shown lately."""
     seen = smooth(np.isfinite(shown).astype(float), MEMORY_H / step_h)
-    drift = np.nan_to_num(smooth(shown, MEMORY_H / step_h)) * seen / (seen + PRIOR_SHARE)
+    drift = or_zero(smooth(shown, MEMORY_H / step_h)) * seen / (seen + PRIOR_SHARE)
     return np.asarray(zone.sensor_offset_k + drift**3 / (drift**2 + AT_SETPOINT_K**2))  # small ones are noise
 
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.building import equations, plant
-from edge_agent.building.parameters import BuildingModel, TracerName, ZoneModel
+from edge_agent.building.parameters import AirHandlerModel, BuildingModel, TracerName, ZoneModel
 from edge_agent.building.plant import TRICKLE, SupplyAir
 from edge_agent.core.arrays import Quantity
 
@@ -101,7 +101,7 @@ def advance(
         air[name], economising[name] = _supply(model, name, list(served.values()), stage, controls)
         for zone in served.values():
             zone.condition(air[name].temperature, handler.mixes)
-        condensed = _carry_tracers(model, name, list(served.values()), air[name], stage)
+        condensed = _carry_tracers(handler, list(served.values()), air[name])
         electric_kw = electric_kw + plant.fan_kw(handler, air[name].flow)
         if handler.mixes:
             kw_per_k = sum(zone.model.supply_kw_per_k for zone in served.values())
@@ -139,19 +139,20 @@ class _Zone:
             thermostat,
         )
         self.flow: Quantity = 0.0
+        self.weight: Quantity = 0.0  # of its air in the return air
         self.heating_kw: Quantity = 0.0
         self.cooling_kw: Quantity = 0.0
         self.levels: dict[TracerName, Quantity] = {}
         # The air and the mass are solved together: the heat that is missing is linear in the end temperature.
-        to_hold = self._missing_kw(state.temperature)
-        self.kw_per_k = self._missing_kw(state.temperature + 1) - to_hold
+        gain = loads.heat_kw + equations.emitter_balance(model, 0.0).step(state.emitter_kw, stage.hours)
+        to_hold = self._missing_kw(state.temperature, gain)
+        self.kw_per_k = self._missing_kw(state.temperature + 1, gain) - to_hold
         self.temperature = state.temperature - to_hold / self.kw_per_k
 
-    def _missing_kw(self, end_c: Quantity) -> Quantity:
-        """What the plant would have to add, beyond the emitter's stored heat, to end the stage at `end_c`."""
+    def _missing_kw(self, end_c: Quantity, gain: Quantity) -> Quantity:
+        """What the plant would have to add to the load and the emitter's stored heat, to end at `end_c`."""
         model, state, stage = self.model, self.state, self.stage
         mass = equations.mass_balance(model, end_c, stage.outdoor_c).step(state.mass, stage.hours)
-        gain = self.loads.heat_kw + equations.emitter_balance(model, 0.0).step(state.emitter_kw, stage.hours)
         balance = equations.heat_balance(model, gain, self.loads.crowd, stage.outdoor_c, mass)
         return balance.residual(end_c, (end_c - state.temperature) / stage.hours)
 
@@ -160,7 +161,9 @@ class _Zone:
         setpoint, wanted_kw = self.thermostat.cooling_setpoint, self.thermostat.cooling_min_kw
         needed_kw = np.maximum((self.temperature - setpoint) * self.kw_per_k, wanted_kw)
         drop_k = np.maximum(self.temperature - needed_kw / self.kw_per_k - supply_c, 0.5)
-        self.flow = np.minimum(np.maximum(needed_kw / (self.model.supply_kw_per_k * drop_k), min_flow), 1.0)
+        full_kw_per_k = self.model.supply_kw_per_k
+        self.flow = np.minimum(np.maximum(needed_kw / (full_kw_per_k * drop_k), min_flow), 1.0)
+        self.weight = full_kw_per_k * (self.flow + TRICKLE)
 
     def condition(self, supply_c: Quantity, cooled_by_supply: bool) -> None:
         """Take in the supply air, then let the coil and the heater answer the thermostat."""
@@ -206,6 +209,14 @@ class _Zone:
             self.model, tracer, loads.sources[name], loads.crowd, outdoor, self.flow, supply
         )
 
+    def dry_by_own_coil(self, supply_ratio: Quantity) -> None:
+        """Take the water's step again, with the coil at work on the level that the air would have reached."""
+        coil = equations.coil_link(
+            self.model, self.cooling_kw, self.temperature, self.levels["humidity_ratio"]
+        )
+        balance = self.tracer_balance("humidity_ratio", supply_ratio).linked(coil)
+        self.levels["humidity_ratio"] = balance.step(self.state.levels["humidity_ratio"], self.stage.hours)
+
     def coil_load_kw(self) -> Quantity:
         if "humidity_ratio" not in self.levels:
             return self.cooling_kw
@@ -231,21 +242,14 @@ def _supply(
         return SupplyAir(ventilation, 1.0, stage.outdoor_c, 0.0, 0.0), False
     setpoint, water_c = controls.supply_setpoint[name], controls.water_c[handler.chiller]
     supply_c, min_flow = setpoint, plant.min_flow(handler, ventilation)
+    leaving_c = [(z, np.minimum(z.state.temperature, z.thermostat.cooling_setpoint)) for z in zones]
+    ratios = [(z, z.state.levels["humidity_ratio"]) for z in zones if "humidity_ratio" in z.state.levels]
+    outdoor_ratio = stage.outdoor.get("humidity_ratio")
     for _ in range(2):
         for zone in zones:
             zone.open_box(supply_c, min_flow)
-        flow = plant.weighted_mean((zone.model.supply_kw_per_k, zone.flow) for zone in zones)
-        return_c = plant.weighted_mean(
-            (_weight(zone), np.minimum(zone.state.temperature, zone.thermostat.cooling_setpoint))
-            for zone in zones
-        )
-        humid = [
-            (_weight(z), z.state.levels["humidity_ratio"])
-            for z in zones
-            if "humidity_ratio" in z.state.levels
-        ]
-        return_ratio = plant.weighted_mean(humid) if humid else None
-        outdoor_ratio = stage.outdoor.get("humidity_ratio")
+        flow = plant.weighted_mean([(zone.model.supply_kw_per_k, zone.flow) for zone in zones])
+        return_c, return_ratio = _returned(leaving_c), _returned(ratios) if ratios else None
         economising = plant.economiser_allowed(
             handler, stage.outdoor_c, outdoor_ratio, return_c, return_ratio
         )
@@ -256,57 +260,58 @@ def _supply(
     return air, economising
 
 
-def _weight(zone: _Zone) -> Quantity:
-    """Of the zone's air in the return air."""
-    return zone.model.supply_kw_per_k * (zone.flow + TRICKLE)
+def _returned(values: list[tuple[_Zone, Quantity]]) -> Quantity:
+    """Of the return air, given each zone's own."""
+    return plant.weighted_mean([(zone.weight, value) for zone, value in values])
 
 
-def _carry_tracers(
-    model: BuildingModel, handler_name: str, zones: list[_Zone], air: SupplyAir, stage: Stage
-) -> Quantity:
+def _carry_tracers(handler: AirHandlerModel, zones: list[_Zone], air: SupplyAir) -> Quantity:
     """Move each zone's tracers to the stage's end. Returns what the air handler condenses, in g/kg."""
-    handler, condensed = model.air_handlers[handler_name], 0.0
-    for name in dict.fromkeys(name for zone in zones for name in zone.state.levels):
+    condensed = 0.0
+    for name in dict.fromkeys([name for zone in zones for name in zone.state.levels]):
         sensed = [zone for zone in zones if name in zone.state.levels]
-        returned = _return_level(name, sensed, air, stage) if handler.mixes else 0.0
-        for zone in sensed:
-            supply = _mixed(name, zone, air, returned)
+        tracers = [_Tracer(name, zone, air) for zone in sensed]
+        returned = _return_level(tracers) if handler.mixes else 0.0
+        for zone, tracer in zip(sensed, tracers, strict=True):
+            supply = tracer.mixed(returned)
             if name == "humidity_ratio":
-                dried = plant.dried_ratio(handler, air, supply)
-                zone.levels[name] = _humidity_ratio(zone, dried, handler.mixes)
-            else:
-                zone.levels[name] = zone.tracer_balance(name, supply).step(
-                    zone.state.levels[name], stage.hours
-                )
+                supply = plant.dried_ratio(handler, air, supply)
+            zone.levels[name] = tracer.end_level(supply)
         if name == "humidity_ratio" and handler.mixes:
             # The return air is drier than was assumed above, so less condenses.
-            returned = plant.weighted_mean((_weight(zone), zone.levels[name]) for zone in sensed)
-            condensed = np.maximum(_mixed(name, sensed[0], air, returned) - dried, 0.0)
+            returned = _returned([(zone, zone.levels[name]) for zone in sensed])
+            condensed = np.maximum(tracers[0].mixed(returned) - supply, 0.0)
+        elif name == "humidity_ratio":
+            for tracer in tracers:
+                tracer.zone.dry_by_own_coil(tracer.mixed(returned))
     return condensed
 
 
-def _mixed(name: TracerName, zone: _Zone, air: SupplyAir, returned: Quantity) -> Quantity:
-    tracer = zone.model.tracers[name]
-    outdoor = zone.stage.outdoor[name] if tracer.follows_outdoor else 1.0
-    return equations.mixed_level(tracer, air.outdoor_share, outdoor, returned)
+class _Tracer:
+    """One tracer in one zone. Both the supply air's level s and the zone's end level x are linear:
+
+    s = fresh + recirculated · r, before any drying, where r is the return air's level
+    x = unsupplied + per_supply · s
+    """
+
+    def __init__(self, name: TracerName, zone: _Zone, air: SupplyAir) -> None:
+        tracer, balance, hours = zone.model.tracers[name], zone.tracer_balance(name, 0.0), zone.stage.hours
+        outdoor = zone.stage.outdoor[name] if tracer.follows_outdoor else 1.0
+        self.zone = zone
+        self.fresh = equations.mixed_level(tracer, air.outdoor_share, outdoor, 0.0)
+        self.recirculated = equations.mixed_level(tracer, air.outdoor_share, 0.0, 1.0)
+        self.unsupplied = balance.step(zone.state.levels[name], hours)
+        self.per_supply = zone.model.supply_changes * zone.flow / balance.stiffness(hours)
+
+    def mixed(self, returned: Quantity) -> Quantity:
+        return self.fresh + self.recirculated * returned
+
+    def end_level(self, supply: Quantity) -> Quantity:
+        return self.unsupplied + self.per_supply * supply
 
 
-def _return_level(name: TracerName, zones: list[_Zone], air: SupplyAir, stage: Stage) -> Quantity:
+def _return_level(tracers: list[_Tracer]) -> Quantity:
     """Each zone ends at α + β·r, where r is the return air's level. r is their mean, so r = ᾱ / (1 − β̄)."""
-    alphas, betas = [], []
-    for zone in zones:
-        without = _mixed(name, zone, air, 0.0)
-        balance = zone.tracer_balance(name, without)
-        gain = zone.model.supply_changes * zone.flow * (_mixed(name, zone, air, 1.0) - without)
-        alphas.append((_weight(zone), balance.step(zone.state.levels[name], stage.hours)))
-        betas.append((_weight(zone), gain / balance.stiffness(stage.hours)))
-    return plant.weighted_mean(alphas) / (1 - plant.weighted_mean(betas))
-
-
-def _humidity_ratio(zone: _Zone, supply: Quantity, cooled_by_supply: bool) -> Quantity:
-    balance, start = zone.tracer_balance("humidity_ratio", supply), zone.state.levels["humidity_ratio"]
-    undried = balance.step(start, zone.stage.hours)
-    if cooled_by_supply:
-        return undried
-    coil = equations.coil_link(zone.model, zone.cooling_kw, zone.temperature, undried)
-    return balance.linked(coil).step(start, zone.stage.hours)
+    alphas = [(each.zone, each.end_level(each.fresh)) for each in tracers]
+    betas = [(each.zone, each.per_supply * each.recirculated) for each in tracers]
+    return _returned(alphas) / (1 - _returned(betas))

@@ -71,8 +71,6 @@ class Timetable:
 
     def is_open(self, times: Ints, length_s: int) -> Flags:
         """Whether the zone is open at any moment within `length_s` of each time."""
-        if not self.events and not self.occupied and times.size and length_s > 0:
-            return self._within_hours(times, times + length_s)
         opened = np.zeros(times.shape, bool)
         for start, end, hours in _stretches(self.events):
             first, last = np.maximum(times, start), np.minimum(times + length_s, end)

@@ -124,10 +124,9 @@ class History:
 
     def _note_ages(self) -> None:
         window, step_s = self._window, self._step_s
+        measured = {name: np.isfinite(values) for name, values in window.series.items()}
         self._step_ages = {
-            name: int(np.isnan(values[::-1]).argmin()) * step_s
-            for name, values in window.series.items()
-            if window.has(name)
+            name: int(steps[::-1].argmax()) * step_s for name, steps in measured.items() if steps.any()
         }
         newest = {name: window.end - age - step_s for name, age in self._step_ages.items()}
         known = self._held_from

@@ -12,7 +12,6 @@ from edge_agent.core.times import iso
 from edge_agent.cycle import Outcome, ServedSystem
 from edge_agent.daemon.history import History
 from edge_agent.daemon.places import MEASURING, Command, Report
-from edge_agent.forecasting.forecast import QUANTILES
 from edge_agent.messages import (
     DECIMALS,
     VALID_STEPS,
@@ -106,8 +105,8 @@ class Reports:
         return {
             "forecasts": {
                 channel: [
-                    dict(zip(QUANTILES, row, strict=True), time=time)
-                    for time, row in zip(times, band.round(DECIMALS).tolist(), strict=True)
+                    {"time": time, "p10": p10, "p50": p50, "p90": p90}
+                    for time, (p10, p50, p90) in zip(times, band.round(DECIMALS).tolist(), strict=True)
                 ]
                 for channel, band in (forecast.bands if forecast else {}).items()
             },

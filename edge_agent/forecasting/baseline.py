@@ -10,7 +10,7 @@ With x the series, t the last step seen, k the lead and D the steps in a day:
 
 import numpy as np
 
-from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints, or_zero
 from edge_agent.core.calendar import DAY_S
 from edge_agent.forecasting.forecast import horizon_steps, symmetric_bands
 from edge_agent.forecasting.lookback import Rows, last_readings, last_steps, mean, median, reach_steps, take
@@ -37,6 +37,6 @@ def seasonal_bands(rows: Rows, origins: Ints, step_s: int) -> Floats:
     offsets = np.arange(-1, horizon_steps(step_s))[:, None] - days_back
     earlier = take(rows, origins, offsets[None], reach_steps(step_s))  # (series, origins, 1 + leads, days)
     at_origin, ahead = earlier[:, :, :1], earlier[:, :, 1:]
-    usual_change = np.nan_to_num(median(ahead - at_origin))
+    usual_change = or_zero(median(ahead - at_origin))
     centre = last_readings(rows, origins, step_s)[..., None] + usual_change
     return symmetric_bands(centre, half_widths(rows, origins, step_s))

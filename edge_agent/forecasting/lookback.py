@@ -42,7 +42,7 @@ def take(rows: Rows, origins: Ints, offsets: Ints, reach: int) -> Floats:
     values = np.empty((len(rows), *index.shape))
     for row, taken in zip(rows, values, strict=True):
         if row.size:
-            row.take(index, out=taken, mode="clip")
+            taken[:] = row.take(index, mode="clip")
     np.copyto(values, np.nan, where=unseen)
     return values
 

@@ -169,7 +169,7 @@ def _sources(manifest: Manifest, window: Window, origins: Ints) -> list[str]:
     names = [series.name for series in (*manifest.targets, *manifest.inputs)]
     rows = [window[name] for name in names]
     missing = np.isnan(last_steps(rows, origins, GAP_STEPS))
-    lost = missing[..., -fresh_steps(step_s) :].all(axis=-1)  # (series, origins)
+    lost = np.asarray(missing[..., -fresh_steps(step_s) :].all(axis=-1))  # (series, origins)
     gappy_series = (missing[..., -1] | (missing.mean(axis=-1) > MAX_GAP_SHARE)) & ~lost
     gappy = gappy_series[targets].any(axis=0)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edge_agent.building import equations
-from edge_agent.building.estimator import counted_crowd, emitter_output, mass_temperature
+from edge_agent.building.observer import counted_crowd, emitter_output, mass_temperature
 from edge_agent.building.parameters import SLOW_EMITTER_H, BuildingModel, TracerName
 from edge_agent.building.record import Record
 from edge_agent.building.simulator import Controls, Stage, Thermostat, ZoneLoads, ZoneState, advance

@@ -10,7 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from edge_agent.building import equations
-from edge_agent.building.estimator import Estimator, emitter_output
+from edge_agent.building.estimator import Estimator
+from edge_agent.building.observer import emitter_output
 from edge_agent.building.parameters import SLOW_EMITTER_H, BuildingModel, TracerName
 from edge_agent.building.plant import WATER_RATED_C
 from edge_agent.building.simulator import Controls, Stage, Thermostat, ZoneLoads, ZoneState, advance

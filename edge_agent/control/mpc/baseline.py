@@ -20,7 +20,7 @@ from edge_agent.building.simulator import Controls, Stage, Thermostat, ZoneState
 from edge_agent.control import rule
 from edge_agent.control.mpc.inputs import MpcInputs
 from edge_agent.control.mpc.nominal import at_stage
-from edge_agent.core.arrays import clip
+from edge_agent.core.arrays import clip, or_zero
 from edge_agent.core.calendar import DAY_S
 from edge_agent.core.schema import Strict
 
@@ -74,7 +74,7 @@ def settle(inputs: MpcInputs, last: Baseline | None, in_control: bool) -> Baseli
     stage = _last_stage(inputs)
     controls = _rule_controls(inputs, twins, ventilation | last.ventilation, stage)
     point = advance(inputs.model, twins, stage, controls)
-    other_kw = np.nan_to_num(inputs.estimates.series[inputs.record.meter]["other_kw"][-1])
+    other_kw = or_zero(inputs.estimates.series[inputs.record.meter]["other_kw"][-1])
     power_kw = last.power_kw + (point.electric_kw + other_kw - last.power_kw) * stage.hours / (
         stage.hours + PEAK_MEMORY_H
     )
@@ -115,7 +115,7 @@ def _last_stage(inputs: MpcInputs) -> Stage:
     stage, day = at_stage(inputs.disturbances.stages, 0), DAY_S // inputs.horizon.step_s
     zones = {}
     for name, loads in stage.zones.items():
-        residual = np.nan_to_num(inputs.estimates.series[name]["heat_residual"][-day:])
+        residual = or_zero(inputs.estimates.series[name]["heat_residual"][-day:])
         zones[name] = loads._replace(heat_kw=loads.heat_kw - residual[-1] + residual.mean())
     return stage._replace(zones=zones)
 
@@ -162,7 +162,7 @@ def _accounts(
     for tracer in real.levels.keys() - {"co2"}:
         levels = np.array([real.levels[tracer], twin.levels[tracer]])
         over = levels - getattr(limits, tracer) if tracer in DUSTS else dew_point(levels) - limits.dew_point_c
-        own, twins = (np.nan_to_num(over).clip(0) * open_hours).tolist()
+        own, twins = (or_zero(over).clip(0) * open_hours).tolist()
         before = accounts.get(tracer, Account())
         # Credit is capped, so that good days do not pay for a bad one.
         floor = math.log2(PRICE_RANGE[0]) * (SCALE_SHARE * before.twin + MIN_SCALE[tracer])

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from edge_agent.building import equations
-from edge_agent.building.estimator import Estimates, counted_crowd
+from edge_agent.building.estimator import Estimates
+from edge_agent.building.observer import counted_crowd
 from edge_agent.building.parameters import BuildingModel, Crowd, TracerName
 from edge_agent.building.psychrometrics import humidity_ratio
 from edge_agent.building.record import Record
@@ -18,7 +19,7 @@ from edge_agent.building.simulator import Stage, ZoneLoads
 from edge_agent.control.mpc.horizon import Horizon
 from edge_agent.control.mpc.profiles import Hourly, Profiles
 from edge_agent.control.setpoint import ZoneContext
-from edge_agent.core.arrays import Floats
+from edge_agent.core.arrays import Floats, or_zero
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.channels import WEATHER
 from edge_agent.core.outlook import Outlook
@@ -82,7 +83,7 @@ class DisturbanceBuilder:
     def build(self, zones: Mapping[str, ZoneContext]) -> Disturbances:
         mean, forecast = self._horizon.mean, next(iter(zones.values())).forecast
         outdoor_c = self._weather("outdoor_temperature", forecast)
-        dust = mean(np.nan_to_num(self._weather("outdoor_pm25", forecast)).clip(0))
+        dust = mean(or_zero(self._weather("outdoor_pm25", forecast)).clip(0))
         outdoor: dict[TracerName, Floats] = {
             "humidity_ratio": mean(self._outdoor_ratio(outdoor_c)),
             "co2": np.full(dust.size, self._model.outdoor_co2_ppm),
@@ -123,10 +124,8 @@ class DisturbanceBuilder:
         if not known.size:
             return usual
         lead_h = self._profiles.lead_h[1:]
-        corrected = told + np.nan_to_num(usual[known[0]] - told[known[0]]) * np.exp(-lead_h / OUTLOOK_FADE_H)
-        blended = corrected + PROFILE_SHARE * np.nan_to_num(usual - corrected) * np.exp(
-            -lead_h / OUTLOOK_FADE_H
-        )
+        corrected = told + or_zero(usual[known[0]] - told[known[0]]) * np.exp(-lead_h / OUTLOOK_FADE_H)
+        blended = corrected + PROFILE_SHARE * or_zero(usual - corrected) * np.exp(-lead_h / OUTLOOK_FADE_H)
         return np.where(np.isnan(told), usual, blended)
 
     def _outdoor_ratio(self, outdoor_c: Floats) -> Floats:
@@ -149,7 +148,7 @@ class DisturbanceBuilder:
         if not crowd:
             return np.zeros(steps), np.zeros(steps)
         past = self._series[name]["co2_load"]
-        near = self._crowd_soon(name, crowd, zone.forecast, float(np.nan_to_num(past[-1])))
+        near = self._crowd_soon(name, crowd, zone.forecast, float(or_zero(past[-1])))
         usual = self._profiles.extend(
             past, near, CROWD_FADE_H, self._profiles.by_kind, self._hourly("co2_load", name)
         ).clip(0)
@@ -161,7 +160,7 @@ class DisturbanceBuilder:
         if entries is None or crowd.counter != "passengers":
             return load
         step_h = self._record.step_h
-        counted = float(np.nan_to_num(counted_crowd(crowd, self._record.tail(64), name)[-1]))
+        counted = float(or_zero(counted_crowd(crowd, self._record.tail(64), name)[-1]))
         staying = (crowd.dwell_h / (crowd.dwell_h + step_h)) ** np.arange(entries.size + 1)
         arriving = np.convolve(entries, -np.diff(staying))[: entries.size] * crowd.per_entry / step_h
         by_entries = arriving + counted * staying[1:] + now - counted
@@ -180,17 +179,17 @@ class DisturbanceBuilder:
         sun = np.zeros(utc_hour.size)
         if "irradiance" in self._outlook:
             usual_sun = np.take(self._model.usual_irradiance, utc_hour.astype(int))
-            sun = np.nan_to_num(self._outlook["irradiance"].at(horizon.times) - usual_sun) / 1000
+            sun = or_zero(self._outlook["irradiance"].at(horizon.times) - usual_sun) / 1000
         heat_kw = equations.usual_heat_load(model, utc_hour, is_open, crowd + announced, sun)
         hourly = self._hourly("heat_residual", name)
-        heat_kw = heat_kw + np.nan_to_num(
+        heat_kw = heat_kw + or_zero(
             profiles.extend(series["heat_residual"], None, HEAT_FADE_H, profiles.by_age, hourly)
         )
         sources: dict[TracerName, Floats] = {}
         for each, tracer in model.tracers.items():
             source = equations.tracer_source(tracer, is_open, crowd + announced)
             if each != "co2":
-                source = source + np.nan_to_num(
+                source = source + or_zero(
                     profiles.extend(series[f"{each}_residual"], None, SOURCE_FADE_H, profiles.by_age)
                 )
             sources[each] = horizon.mean(source)
@@ -227,7 +226,7 @@ class DisturbanceBuilder:
         margin = CO2_SIGMAS * np.hypot(filters.level_error_ppm, error * horizon.step_s / 3600)
         # Readings that lie above the aim for a while show a bias, and the aim gives way by as much.
         lately = smooth(self._record.measured(name, "co2")[-64:], CO2_CHECK_H / self._record.step_h)[-1]
-        margin += np.clip(np.nan_to_num(lately + margin[0] - limits.co2_ppm), 0, 2 * margin[0])
+        margin += np.clip(or_zero(lately + margin[0] - limits.co2_ppm), 0, 2 * margin[0])
         aim = np.maximum(limits.co2_ppm - margin, (limits.co2_ppm + self._model.outdoor_co2_ppm) / 2)
         headroom = ((crowd + 1e-9) / (crowd + upside + 1e-9)).clip(
             max(MIN_HEADROOM, limits.min_ventilation), 1
@@ -255,16 +254,16 @@ class DisturbanceBuilder:
         hourly = self._hourly("other_kw", *self._days_ahead)
         ahead = profiles.extend(past, None, OTHER_FADE_H, profiles.by_kind, hourly)
         if not hourly:
-            return horizon.highest(ahead) + PEAK_SIGMAS * _scatter(calm, day), np.nan_to_num(ahead), None
+            return horizon.highest(ahead) + PEAK_SIGMAS * _scatter(calm, day), or_zero(ahead), None
         within_kw = _scatter(calm - trailing_mean(calm, day // 24), day)
         sigma_kw = np.hypot(hourly.distance(P90, horizon.times) / P90_SIGMAS, within_kw)
-        return horizon.highest(ahead + PEAK_SIGMAS * sigma_kw), np.nan_to_num(ahead), horizon.mean(sigma_kw)
+        return horizon.highest(ahead + PEAK_SIGMAS * sigma_kw), or_zero(ahead), horizon.mean(sigma_kw)
 
 
 def _scatter(values: Floats, day_steps: int) -> float:
     """The median change from the day before, which is about one standard deviation about the usual."""
     return (
-        float(np.nan_to_num(median(np.abs(values[day_steps:] - values[:-day_steps]))))
+        float(or_zero(median(np.abs(values[day_steps:] - values[:-day_steps]))))
         if values.size > day_steps
         else 0.0
     )
@@ -280,9 +279,7 @@ def _announced(crowd: Crowd, usual: Floats, expected: Floats | None, step_s: int
     if expected is None:
         return extra
     entries = expected[: usual.size]
-    extra[: entries.size] = np.nan_to_num(
-        entries * crowd.per_entry * 3600 / step_s - usual[: entries.size]
-    ).clip(0)
+    extra[: entries.size] = or_zero(entries * crowd.per_entry * 3600 / step_s - usual[: entries.size]).clip(0)
     return smooth(np.concatenate([np.zeros(usual.size), extra]), crowd.dwell_h * 3600 / step_s)[usual.size :]
 
 

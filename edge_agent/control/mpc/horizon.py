@@ -6,6 +6,7 @@ straddles a change of price either, unless prices change so often that their mea
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class Horizon:
     def spread(self, stages: Floats) -> Floats:
         return np.repeat(stages, np.diff(self.cuts, append=self.times.size))
 
-    @property
+    @cached_property
     def mean_price(self) -> float:
         return float(np.average(np.abs(self.price), weights=self.hours)) or 1.0
 

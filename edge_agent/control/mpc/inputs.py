@@ -119,9 +119,16 @@ class MpcInputs:
         return max(self.system.meter.tariff.fuel_per_kwh or 0.0, 0.01 * self.horizon.mean_price)
 
     def ventilation_range(self, handler: str) -> tuple[Floats, Floats]:
-        served = [self.disturbances.air[name] for name in self.model.served_by(handler)]
-        low = np.max([air.ventilation_min for air in served], axis=0)
-        return low, np.maximum(np.min([air.ventilation_max for air in served], axis=0), low)
+        return self._ventilation_ranges[handler]
+
+    @cached_property
+    def _ventilation_ranges(self) -> dict[str, tuple[Floats, Floats]]:
+        ranges = {}
+        for handler in self.model.air_handlers:
+            served = [self.disturbances.air[name] for name in self.model.served_by(handler)]
+            low = np.max([air.ventilation_min for air in served], axis=0)
+            ranges[handler] = low, np.maximum(np.min([air.ventilation_max for air in served], axis=0), low)
+        return ranges
 
 
 def mpc_inputs(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_agent.core.arrays import Floats, Ints
+from edge_agent.core.arrays import Floats, Ints, or_zero
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import P50
@@ -54,7 +54,7 @@ class Profiles:
         """From the last step seen to each of `times`: the median over like days, or 0 if there are none."""
         earlier = np.where(self.seen, values[self.index], np.nan)
         changes = np.where(self.by_kind == 1, earlier - earlier[:, :1], np.nan)
-        return np.nan_to_num(median(changes[:, 1:].T))
+        return or_zero(median(changes[:, 1:].T))
 
     def extend(
         self,

@@ -33,7 +33,7 @@ def analogues(week: Floats, leads: Ints) -> Analogues:
     distance = |move − move now| + 0.5 |swing − swing now| + 0.4 |level − level now| + 0.3 · age in weeks
     """
     path = or_zero(filled(week)).astype(np.float32)
-    level = path[..., SWING:]
+    level: np.ndarray = path[..., SWING:]
     move, swing = level - path[..., SWING - 1 : -1], level - path[..., :-SWING]
     past, now = slice(0, -AHEAD[-1]), slice(-1, None)  # only moments whose sequel has been seen can match
     distance = np.abs(move[..., past] - move[..., now]) + 0.5 * np.abs(swing[..., past] - swing[..., now])

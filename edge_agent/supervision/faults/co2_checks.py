@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from edge_agent.building import equations
-from edge_agent.building.estimator import counted_crowd
+from edge_agent.building.observer import counted_crowd
 from edge_agent.building.parameters import BuildingModel
 from edge_agent.building.record import Record
 from edge_agent.control.presets import OUTDOOR_CO2_PPM
