@@ -5,6 +5,7 @@ import threading
 import time
 import urllib.request
 from contextlib import closing
+from functools import partial
 from statistics import median
 
 import psutil
@@ -16,6 +17,8 @@ from edge_agent.core.channels import AIR
 from edge_agent.core.times import iso
 from edge_agent.daemon.drain import POINTS_A_WRITE
 from edge_agent.daemon.service import Daemon
+from edge_agent.links.influx import Refused
+from edge_agent.links.influx_process import InfluxProcess
 from tests.daemons import STATUS, Agent, Peer, edge_agent
 from tests.offline import Rig
 from tests.servers import both_servers, wait_for
@@ -124,7 +127,12 @@ def drain_rows(_data):
                 _seconds(lambda body=body, url=url: urllib.request.urlopen(url, body).close())
                 for body in bodies
             )
-            ours_s = _seconds(rig.drain)
+            writer = InfluxProcess(rig.config.influxdb)
+            start_s = _seconds(partial(writer.write, b"\n", Refused()))
+            ours_s = _seconds(rig.gateway.new_drain(writer).empty)
+            writer.rest()
             assert rig.gateway.outbox.backlog() == 0
-        result, beside = f"{len(lines) / ours_s:,.0f}/s", f"{raw_s / ours_s:.0%} of raw batched writes"
-        yield Row(f"Outbox drain, {len(lines):,} points", result, beside)
+        beside = (
+            f"{raw_s / ours_s:.0%} of raw batched writes, after {start_s:.1f} s to start the writing process"
+        )
+        yield Row(f"Outbox drain, {len(lines):,} points", f"{len(lines) / ours_s:,.0f}/s", beside)

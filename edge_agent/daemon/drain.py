@@ -2,14 +2,12 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
 
 from edge_agent.core.alarms import AlarmKind
 from edge_agent.daemon.alarms import STATION, AlarmBoard, cause_and_remedy
 from edge_agent.daemon.clock import Clock
 from edge_agent.daemon.housekeeping import StoreGuard
-from edge_agent.links.influx import Influx, InfluxError, Refused
-from edge_agent.links.influx_process import InfluxProcess
+from edge_agent.links.influx import InfluxError, Refused, Writer
 from edge_agent.storage.outbox import Outbox
 from edge_agent.storage.store import Store
 
@@ -22,7 +20,7 @@ REFUSAL_ALARM_S = 3_600
 class Drain:
     def __init__(
         self,
-        influx: Influx | InfluxProcess,
+        influx: Writer,
         step_s: int,
         clock: Clock,
         store: Store,
@@ -35,8 +33,7 @@ class Drain:
         self._store, self._outbox, self._guard = store, outbox, guard
         self._max_retry_s = min(MAX_RETRY_S, 2 * step_s)
 
-    def run(self, filled: threading.Event, stop: threading.Event, rest: Callable[[], None]) -> None:
-        """`rest` is called when there has been nothing to write for a while."""
+    def run(self, filled: threading.Event, stop: threading.Event) -> None:
         retry_s = 0.5
         while True:
             filled.clear()
@@ -45,13 +42,13 @@ class Drain:
             if self.empty():
                 retry_s = 0.5
                 if not filled.wait(REST_AFTER_S):
-                    rest()
+                    self._influx.rest()
                     filled.wait()
             else:
                 stop.wait(retry_s)
                 retry_s = min(2 * retry_s, self._max_retry_s)
         self.empty()
-        rest()
+        self._influx.rest()
 
     def empty(self) -> bool:
         """Write everything that waits. False if something must be tried again."""

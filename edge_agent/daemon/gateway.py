@@ -35,8 +35,7 @@ from edge_agent.daemon.system import SystemRunner
 from edge_agent.daemon.trial import TrialKeeper
 from edge_agent.daemon.weather import WeatherRunner
 from edge_agent.links.config_watch import check_reloadable
-from edge_agent.links.influx import Influx
-from edge_agent.links.influx_process import InfluxProcess
+from edge_agent.links.influx import Writer
 from edge_agent.links.mqtt import Uplink
 from edge_agent.links.points import Points
 from edge_agent.links.tls import tls_context
@@ -115,7 +114,7 @@ class Gateway:
             self.events,
         )
 
-    def new_drain(self, influx: Influx | InfluxProcess) -> Drain:
+    def new_drain(self, influx: Writer) -> Drain:
         assert self.outbox  # which every config with InfluxDB has
         step_s = self.config.station.step_seconds
         return Drain(

@@ -116,13 +116,12 @@ class Daemon:
         self._stop_drain, self._outbox_filled = stop, filled = threading.Event(), threading.Event()
         if not server:
             return
-        writer = InfluxProcess(server)
-        drain = self._gateway.new_drain(writer)
+        drain = self._gateway.new_drain(InfluxProcess(server))
 
         def work() -> None:
             if earlier:
                 earlier.join()
-            drain.run(filled, stop, writer.rest)
+            drain.run(filled, stop)
 
         self._spawn("drain", work)
 

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from edge_agent.core.errors import UserError
 from edge_agent.core.secrets import secret
@@ -52,7 +52,17 @@ class Refused:
     lines: list[tuple[str, bytes]] = field(default_factory=list)  # each with its cause
 
 
+class Writer(Protocol):
+    def write(self, lines: bytes, refused: Refused) -> None:
+        """Write lines with times in ms. Each ends stored or in `refused`, unless this raises InfluxError."""
+
+    def rest(self) -> None:
+        """Free what is needed only while writing. The next write takes it up again."""
+
+
 class Influx:
+    """A `Writer` in this process, which can also read."""
+
     def __init__(self, config: "InfluxConfig", timeout_ms: int = TIMEOUT_MS) -> None:
         from influxdb_client import InfluxDBClient
 
@@ -66,13 +76,15 @@ class Influx:
         )
 
     def write(self, lines: bytes, refused: Refused) -> None:
-        """Write lines with times in ms. Each ends stored or in `refused`, unless this raises."""
         try:
             self._send(lines)
         except InfluxError as error:
             if error.status != 413 and not (error.status in (400, 422) and error.verdict):
                 raise
             self._salvage(lines.split(b"\n"), error.verdict or "too large", refused)
+
+    def rest(self) -> None:
+        self._client.api_client.rest_client.pool_manager.clear()  # closes the idle connections
 
     def probe(self) -> None:
         """Raise unless writes would be taken. It sends no point, which 2.x and 3.x call a bad request."""

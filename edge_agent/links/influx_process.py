@@ -23,13 +23,14 @@ if TYPE_CHECKING:
 
 
 class InfluxProcess:
+    """A `Writer` that starts its child for a write, and ends it at rest."""
+
     def __init__(self, config: "InfluxConfig") -> None:
         tls_context(config)  # a certificate that does not load is a mistake in the config
         self._settings = SimpleNamespace(**vars(config), tls=config.tls)  # so the child needs no pydantic
         self._child: subprocess.Popen[bytes] | None = None
 
     def write(self, lines: bytes, refused: Refused) -> None:
-        """As `Influx.write`. It starts the child if there is none."""
         try:
             if not self._child:
                 command = [sys.executable, "-P", "-m", __name__]
@@ -48,7 +49,6 @@ class InfluxProcess:
         refused.lines += answer.lines
 
     def rest(self) -> None:
-        """End the child, until the next write."""
         if child := self._child:
             self._child = None
             with suppress(BrokenPipeError), child:

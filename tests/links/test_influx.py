@@ -42,6 +42,15 @@ def test_only_bad_points_are_set_aside(tmp_path, influxdb):
     assert rig.gateway.drops == {"influx_refused": 2}
 
 
+@pytest.mark.parametrize("kind", [Influx, InfluxProcess])
+def test_a_writer_goes_on_after_a_rest(influxdb, kind):
+    writer, refused = kind(InfluxConfig(url=influxdb.url, bucket="station")), Refused()
+    for lines in (GOOD[:20], GOOD[20:]):
+        writer.write("\n".join(lines).encode(), refused)
+        writer.rest()
+    assert (stored(influxdb), refused.count) == (40, 0)
+
+
 def test_the_writing_process_ends_at_rest_and_is_replaced_when_killed(influxdb):
     def writers():
         return [each for each in psutil.Process().children() if "influx_process" in " ".join(each.cmdline())]
