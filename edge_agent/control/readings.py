@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from edge_agent.building.record import Record
-from edge_agent.control.schedule import Timetable
+from edge_agent.control.schedule import open_steps
 from edge_agent.control.system import System
 from edge_agent.core.arrays import Floats
 from edge_agent.core.calendar import Calendar
@@ -34,13 +34,12 @@ def gather(
                 known = outdoors.setdefault(channel, window[channel])
                 if known is not window[channel]:
                     outdoors[channel] = np.where(np.isnan(known), window[channel], known)
-    by_hours = {zone.hours: Timetable(zone, calendar) for zone in system.zones.values()}
-    is_open = {hours: each.is_open(empty.times, step_s).astype(float) for hours, each in by_hours.items()}
     for name, zone in system.zones.items():
         own, handler = places[name], places[system.links[name].air_handler]
         shared = {"ventilation": handler["ventilation"]} if "ventilation" in handler.series else {}
+        is_open = open_steps(zone.hours, calendar, own).astype(float)
         places[name] = own.with_series(
-            {**outdoors, **shared, **_both_setpoints(own, system, name), "is_open": is_open[zone.hours]}
+            {**outdoors, **shared, **_both_setpoints(own, system, name), "is_open": is_open}
         )
     places[WEATHER] = places.get(WEATHER, empty).with_series(outdoors)
     return Record(places, system.name, system.meter.other_loads)

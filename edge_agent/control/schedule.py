@@ -16,6 +16,7 @@ from edge_agent.control.events import Event
 from edge_agent.control.settings import Bands, ControlSettings, Hours
 from edge_agent.core.arrays import Flags, Floats, Interval, Ints
 from edge_agent.core.calendar import DAY_S, EPOCH, Calendar
+from edge_agent.core.window import Window
 
 Span = tuple[int, int]  # start and end, in Unix seconds
 FOR_EVER = 2**62
@@ -75,7 +76,9 @@ class Timetable:
         for start, end, hours in _stretches(self.events):
             first, last = np.maximum(times, start), np.minimum(times + length_s, end)
             if hours != "closed" and (rows := first < last).any():
-                opened[rows] |= hours == "open" or self._within_hours(first[rows], last[rows])
+                opened[rows] |= hours == "open" or _within_hours(
+                    self.settings.hours, self.calendar, first[rows], last[rows]
+                )
         for start, end in self.occupied:
             opened |= (times + length_s > start) & (times < end)
         return opened
@@ -88,13 +91,6 @@ class Timetable:
                 kept[(times + step_s > start) & (times < end)] = np.nan
         return kept
 
-    def _within_hours(self, starts: Ints, ends: Ints) -> Flags:
-        first = self.calendar.local(starts)
-        last = first + (ends - starts)
-        days = int(first.min()) // DAY_S - 1, int(last.max()) // DAY_S
-        openings, open_until = _opening_hours(self.settings.hours, self.calendar, *days)
-        return np.asarray(open_until[openings.searchsorted(last) - 1] > first)
-
     def _within_limits(self, wanted: Interval, closed_band: Floats) -> Floats:
         """For each step, the nearest band that the config would accept as the open band."""
         limits, (lowest, highest) = self.settings.limits, closed_band.T
@@ -105,6 +101,27 @@ class Timetable:
         top = np.minimum(cooling[1], highest)
         low = np.clip(wanted[0], np.maximum(heating[0], lowest), np.minimum(heating[1], top - limits.gap_k))
         return np.column_stack([low, np.clip(wanted[1], np.maximum(cooling[0], low + limits.gap_k), top)])
+
+
+def open_steps(hours: Hours, calendar: Calendar, grid: Window) -> Flags:
+    """By the configured hours alone. They are looked up for whole days, which serve every cycle of a day."""
+    before, step_s = grid.start % DAY_S // grid.step_s, grid.step_s
+    first, days = grid.start - before * step_s, grid.steps * step_s // DAY_S + 2
+    return _open_steps_of_days(hours, calendar, first, days, step_s)[before : before + grid.steps]
+
+
+@lru_cache(maxsize=32)
+def _open_steps_of_days(hours: Hours, calendar: Calendar, first: int, days: int, step_s: int) -> Flags:
+    starts = np.arange(first, first + days * DAY_S, step_s)
+    return _within_hours(hours, calendar, starts, starts + step_s)
+
+
+def _within_hours(hours: Hours, calendar: Calendar, starts: Ints, ends: Ints) -> Flags:
+    first = calendar.local(starts)
+    last = first + (ends - starts)
+    days = int(first.min()) // DAY_S - 1, int(last.max()) // DAY_S
+    openings, open_until = _opening_hours(hours, calendar, *days)
+    return np.asarray(open_until[openings.searchsorted(last) - 1] > first)
 
 
 @lru_cache(maxsize=256)

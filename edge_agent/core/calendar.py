@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-import holidays
 import numpy as np
 from numpy.typing import NDArray
 
 from edge_agent.core.arrays import Ints
 from edge_agent.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from holidays import HolidayBase
 
 DAY_S = 86_400
 EPOCH = date(1970, 1, 1)
@@ -21,7 +24,9 @@ QUARTER_HOUR_S = 900  # every zone changes its clocks on a quarter of a UTC hour
 
 
 @cache
-def country_calendar(country: str) -> holidays.HolidayBase:
+def country_calendar(country: str) -> "HolidayBase":
+    import holidays  # 1 MB that a station with no country never needs
+
     try:
         return holidays.country_holidays(country.upper(), language="en_US")
     except NotImplementedError:
@@ -43,6 +48,12 @@ def _day_kind(country: str, day: int) -> tuple[bool, bool, bool]:
     return False, False, False
 
 
+@lru_cache(maxsize=64)
+def _day_kinds(country: str, first: int, last: int) -> NDArray[np.bool_]:
+    """`_day_kind` of each day from `first` to `last`, shaped (days, 3)."""
+    return np.array([_day_kind(country, day) for day in range(first, last + 1)])
+
+
 def unknown_year(country: str | None, day: int) -> str | None:
     """What is wrong and what to do, if the breaks of this day's year are not known."""
     if not country or country.upper() not in DECREED_YEARLY:
@@ -58,6 +69,8 @@ def unknown_year(country: str | None, day: int) -> str | None:
 
 @cache
 def _last_decreed_year(country: str) -> int:
+    import holidays
+
     calendar = holidays.country_holidays(country.upper(), years=range(2020, 2060))
     return max(day.year for day in calendar.weekend_workdays)
 
@@ -114,6 +127,7 @@ class Calendar:
 
     @staticmethod
     def _kinds(country: str, days: Ints) -> NDArray[np.bool_]:
-        distinct, index = np.unique(days, return_inverse=True)
-        kinds = np.array([_day_kind(country, day) for day in distinct.tolist()], bool).reshape(-1, 3)
-        return kinds[index.reshape(days.shape)]
+        if not days.size:
+            return np.zeros((*days.shape, 3), bool)
+        first = int(days.min())
+        return _day_kinds(country, first, int(days.max()))[days - first]

@@ -48,7 +48,7 @@ LAST, RAW_P50, SERVED_P10, SERVED_P90, PENDING_COLUMNS = range(5)
 @cache
 def scored_leads(step_s: int) -> Ints:
     """In steps. Keeping every lead would make the state seven times as large."""
-    return np.unique(np.minimum([1, 3, 6, 12, 24], horizon_steps(step_s)))
+    return np.array(sorted({min(lead, horizon_steps(step_s)) for lead in (1, 3, 6, 12, 24)}))
 
 
 @cache

@@ -146,7 +146,7 @@ def _coarse_bands(
     bands = np.empty((len(last), len(origins), coarse_leads, 3))
     # Coarse steps end at the origin, so origins that are whole coarse steps apart can share them.
     phases = origins % factor
-    for phase in np.unique(phases):
+    for phase in set(phases.tolist()):
         chosen = origins[phases == phase]
         means = coarse.coarsened(window, names, factor, window.start + int(chosen[-1]) * window.step_s)
         coarse_origins = means.steps - (chosen[-1] - chosen) // factor

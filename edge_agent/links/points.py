@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
 from edge_agent.control.mpc.consequences import PlannedPower
 from edge_agent.control.setpoint import Setpoint
 from edge_agent.core.channels import READ_BACK
@@ -46,12 +48,12 @@ class Points:
         """A line for each step, without its measurement."""
         if not forecast.bands:
             return []
-        names = [f"{name}_{quantile}" for name in forecast.bands for quantile in QUANTILES]
-        columns = [column for band in forecast.bands.values() for column in band.T.round(DECIMALS).tolist()]
+        template = ",".join(f"{name}_{quantile}=%r" for name in forecast.bands for quantile in QUANTILES)
+        rows = np.hstack(list(forecast.bands.values())).round(DECIMALS).tolist()
         labels = _fields({"issued_at": iso(forecast.issued_at), "source": forecast.source})
         return [
-            f"{self._tags} {','.join(map('{}={!r}'.format, names, row))},{labels} {time * 1000}"
-            for time, row in zip(forecast.times, zip(*columns, strict=True), strict=True)
+            f"{self._tags} {template % tuple(row)},{labels} {time * 1000}"
+            for time, row in zip(forecast.times, rows, strict=True)
         ]
 
     def setpoint(self, setpoint: Setpoint) -> str:

@@ -23,6 +23,7 @@ from edge_agent.control.mpc.nominal import at_stage
 from edge_agent.core.arrays import clip, or_zero
 from edge_agent.core.calendar import DAY_S
 from edge_agent.core.schema import Strict
+from edge_agent.forecasting.lookback import median
 
 MEMORY_H = 168.0
 MAX_GAP_S, MAX_PAUSE_S = (
@@ -107,7 +108,7 @@ def _measured_peak_kw(inputs: MpcInputs) -> float:
     )
     means = np.convolve(power_kw, np.full(steps, 1 / steps), "same")
     daily = np.array([np.fmax.reduce(day) for day in np.array_split(means, 7) if day.size])
-    return float(np.median(daily[np.isfinite(daily)])) if np.isfinite(daily).any() else 0.0
+    return float(or_zero(median(daily)))
 
 
 def _last_stage(inputs: MpcInputs) -> Stage:

@@ -78,6 +78,7 @@ class DisturbanceBuilder:
         self._model, self._record, self._series = model, record, estimates.series
         self._horizon, self._outlook, self._days_ahead = horizon, outlook, days_ahead
         self._profiles = Profiles(record.grid, calendar, horizon.times)
+        self._last_steps = record.tail(64)
         self._sources: dict[str, str] = {}
 
     def build(self, zones: Mapping[str, ZoneContext]) -> Disturbances:
@@ -160,7 +161,7 @@ class DisturbanceBuilder:
         if entries is None or crowd.counter != "passengers":
             return load
         step_h = self._record.step_h
-        counted = float(or_zero(counted_crowd(crowd, self._record.tail(64), name)[-1]))
+        counted = float(or_zero(counted_crowd(crowd, self._last_steps, name)[-1]))
         staying = (crowd.dwell_h / (crowd.dwell_h + step_h)) ** np.arange(entries.size + 1)
         arriving = np.convolve(entries, -np.diff(staying))[: entries.size] * crowd.per_entry / step_h
         by_entries = arriving + counted * staying[1:] + now - counted
@@ -225,7 +226,7 @@ class DisturbanceBuilder:
         error[0] = np.clip(upside[0] / P90_SIGMAS, usual_error[0], max(4 * usual_error[0], upside[0] / 4))
         margin = CO2_SIGMAS * np.hypot(filters.level_error_ppm, error * horizon.step_s / 3600)
         # Readings that lie above the aim for a while show a bias, and the aim gives way by as much.
-        lately = smooth(self._record.measured(name, "co2")[-64:], CO2_CHECK_H / self._record.step_h)[-1]
+        lately = smooth(self._last_steps.measured(name, "co2"), CO2_CHECK_H / self._record.step_h)[-1]
         margin += np.clip(or_zero(lately + margin[0] - limits.co2_ppm), 0, 2 * margin[0])
         aim = np.maximum(limits.co2_ppm - margin, (limits.co2_ppm + self._model.outdoor_co2_ppm) / 2)
         headroom = ((crowd + 1e-9) / (crowd + upside + 1e-9)).clip(

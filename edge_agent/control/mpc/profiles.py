@@ -14,7 +14,7 @@ from edge_agent.core.arrays import Floats, Ints, or_zero
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.window import Window
 from edge_agent.forecasting.forecast import P50
-from edge_agent.forecasting.lookback import median
+from edge_agent.forecasting.lookback import latest, median
 
 HOUR_S = 3_600
 DAYS = 7
@@ -68,12 +68,12 @@ class Profiles:
         earlier = values[self.index]
         known = np.isfinite(earlier) & self.seen
         weight = (weights * known).sum(axis=0)
-        recent = values[np.isfinite(values)][-1:]
+        recent = latest(values[None])
         total = (weights * np.where(known, earlier, 0)).sum(axis=0)
-        profile = np.where(weight > 0, total / np.maximum(weight, 1e-9), recent if recent.size else np.nan)
+        profile = np.where(weight > 0, total / np.maximum(weight, 1e-9), recent)
         if hourly:
             profile = profile + self._excess(hourly, profile)
-        start = np.concatenate([recent if recent.size else [np.nan], [] if near is None else near])
+        start = np.concatenate([recent, [] if near is None else near])
         last = start.size - 1
         fading = np.exp(-(self.lead_h - self.lead_h[last]).clip(0) / fade_h)
         extended = profile + (start[last] - profile[last]) * fading
