@@ -6,11 +6,12 @@ from pydantic import ValidationError
 
 from edge_agent.control.mpc.horizon import horizon
 from edge_agent.control.presets import PRESETS
-from edge_agent.control.schedule import Timetable
+from edge_agent.control.schedule import Timetable, open_steps
 from edge_agent.control.settings import ControlSettings
 from edge_agent.control.tariff import prices
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.schema import explain
+from edge_agent.core.window import Window
 
 CHINA = Calendar("Asia/Shanghai", "CN")
 
@@ -94,3 +95,13 @@ def test_blocks_cover_two_days_and_none_straddles_a_price_of_the_first_30_hours(
         30 * 3600 // step_s,
     )
     assert (planned[:near] == real[:near]).all() and planned.sum() == pytest.approx(real.sum())
+
+
+@pytest.mark.parametrize("step_s", [60, 300, 3600])
+def test_a_windows_open_steps_are_those_of_the_timetable_wherever_it_starts(step_s):
+    zone = ControlSettings(hours={"daily": ["06:10-13:00", "22:00-01:30"], "holiday": ["09:00-12:00"]})
+    calendar, chance = Calendar("Europe/Berlin", "DE"), np.random.default_rng(0)
+    for start, steps in chance.integers(0, (20 * 86_400, 3_000), (30, 2)).tolist():
+        grid = Window(int(at("2026-03-20T00:00")[0]) + start, step_s, steps, {})  # summer time, then Easter
+        wanted = Timetable(zone, calendar).is_open(grid.times, step_s)
+        assert open_steps(zone.hours, calendar, grid).tolist() == wanted.tolist()
