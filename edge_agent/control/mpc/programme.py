@@ -18,6 +18,8 @@ from edge_agent.core.arrays import Flags, Floats, Ints, Quantity
 
 MAX_ITERATIONS_PER_ROW = 25  # ten times the usual; unlike a time limit, it is the same on any machine
 MAX_REPEATED_TERMS = 4
+# The nominal trajectory is a mean of solutions, so it lies near bounds that each of them touches.
+NEAR_BOUND = 0.25  # of the range between two bounds
 NEGLIGIBLE = 1e-7  # rounding left by terms that cancel, which would only trouble the solver
 
 
@@ -109,6 +111,15 @@ def _applied(ufunc: np.ufunc, *arguments: Quantity) -> Affine:
 
 def nominal_of(quantity: Quantity) -> Quantity:
     return quantity.nominal if isinstance(quantity, Affine) else quantity
+
+
+def _places(guess: Floats, low: Floats, high: Floats) -> list[int]:
+    """Where each column or row starts: 0 at its lower bound, 1 at its upper bound, or 2 between them."""
+    width = high - low
+    margin = NEGLIGIBLE + NEAR_BOUND * np.where(np.isfinite(width), width, 0)
+    at_low, at_high = (guess <= low + margin) | (width == 0), guess >= high - margin
+    places: list[int] = np.where(at_low, 0, np.where(at_high, 1, 2)).tolist()
+    return places
 
 
 class Programme:
@@ -210,12 +221,13 @@ class Programme:
         no_entries = np.empty(0, np.int32)
         solver.addRows(row_low.size, row_low, row_high, 0, no_entries, no_entries, np.empty(0))
         solver.addCols(cost.size, cost, low, high, factors.size, starts, rows, factors)
-        # Starting at the nominal trajectory halves the iterations. HiGHS mends a basis that is not one.
+        # Starting at the nominal trajectory saves most iterations. HiGHS mends a basis that is not one.
         basis, status = highspy.HighsBasis(), highspy.HighsBasisStatus
-        at_low, at_high, basic = status.kLower, status.kUpper, status.kBasic
-        places = (guess > low + NEGLIGIBLE) * (1 + (guess < high - NEGLIGIBLE))
-        basis.col_status = [(at_low, at_high, basic)[place] for place in places.tolist()]
-        basis.row_status = [at_low if equal else basic for equal in (row_low == row_high).tolist()]
+        statuses = status.kLower, status.kUpper, status.kBasic
+        terms = factors * guess.repeat(np.diff(starts, append=rows.size))
+        row_guess = np.bincount(rows, terms, row_low.size).astype(float)
+        basis.col_status = [statuses[place] for place in _places(guess, low, high)]
+        basis.row_status = [statuses[place] for place in _places(row_guess, row_low, row_high)]
         basis.alien = True
         solver.setBasis(basis)
         solver.run()
