@@ -27,6 +27,7 @@ LEADS = 50  # hours, so that two days are still covered when the forecast is nex
 REACH = (SEASON_DAYS + 1) * 24 - 1  # hours
 GAP_HOURS = (1, 3, 8, 24)  # each earlier day is compared with today over this many hours before the origin
 DAY_VALUES = 2 + len(GAP_HOURS)  # the first columns of `days`, which the network's median may follow
+RECENT, SCATTER = slice(4), slice(2)  # the first columns of `levels`, and those of `context`
 FADES_H = (1.5, 5, 16, 60)
 SUNDAY = 6
 MAX_INPUT = 100
@@ -119,7 +120,7 @@ def usual_value(values: Floats, is_like: Flags) -> Floats:
 class DayKinds:
     """How each earlier day compares with the day of each lead, shaped (origins, leads, SEASON_DAYS).
 
-    A like day is a working day if that day is one, and a day off otherwise. A holiday counts as a Sunday.
+    A like day is a working day if that day is one, and a day off otherwise.
     """
 
     def __init__(self, hours: Window, calendar: Calendar, origins: Ints, leads: Ints) -> None:
@@ -128,14 +129,18 @@ class DayKinds:
         day = calendar.local(issued[:, None] + HOUR_S * (leads - 1))[..., None] // DAY_S
         first = int(today.min()) - SEASON_DAYS - 5
         span = np.arange(first, day.max() + 2)
-        works = calendar.is_workday(span)
-        weekday = np.where(calendar.is_holiday(span) & ~works, SUNDAY, calendar.weekday(span))
+        works, weekday = calendar.is_workday(span), weekdays(span, calendar)
         today, day, age = today[:, None, None] - first, day - first, _ages(leads)
         self.is_like: Flags = works[day - age] == works[day]
         self.is_same_weekday: Flags = weekday[day - age] == weekday[day]
         self.like_today: Flags = (works[today - np.arange(1, SEASON_DAYS + 1)] == works[today])[:, 0]
         neighbours = [works[each - age] == works[each] for each in (today, day - 1, day + 1)]
         self.columns = np.stack([self.is_like, self.is_same_weekday, *neighbours], axis=-1)
+
+
+def weekdays(days: Ints, calendar: Calendar) -> Ints:
+    """Monday is 0. A holiday counts as a Sunday."""
+    return np.where(calendar.is_holiday(days) & ~calendar.is_workday(days), SUNDAY, calendar.weekday(days))
 
 
 def _ages(leads: Ints) -> Ints:

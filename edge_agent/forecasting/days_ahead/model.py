@@ -1,8 +1,8 @@
 """The two-day cascade: a general network forecasts each series from its own past, and LightGBM adds the site.
 
 The network has never seen the site, and knows no weather. LightGBM reads its forecasts of all series beside
-what is known ahead: the calendar, the opening hours, the weather outlook and the expected passengers. It
-predicts the error of the median, in widths of the band. On the scale of features.py:
+the site's own profile, and what is known ahead: the calendar, the opening hours, the weather outlook and the
+expected passengers. It predicts the error of the median, in widths of the band. On the scale of features.py:
 
     p50      = network's p50 + correction · width,   width = (network's p90 − network's p10) / 2
     p10, p90 = p50 ∓ stretch · the network's distance from its p50 to that edge
@@ -18,15 +18,16 @@ import numpy as np
 from edge_agent.core.arrays import Floats, Ints, Singles
 from edge_agent.core.calendar import DAY_S, Calendar
 from edge_agent.core.window import Window
-from edge_agent.forecasting.days_ahead.features import HOUR_S, Features, build_features
+from edge_agent.forecasting.days_ahead.features import HOUR_S, RECENT, SCATTER, Features, build_features
+from edge_agent.forecasting.days_ahead.profile import guesses, hour_of_week, kind_of_hour
 from edge_agent.forecasting.features.past import from_model_scale, to_model_scale
 from edge_agent.forecasting.forecast import EDGES, P10, P50, P90
 from edge_agent.forecasting.lookback import mean, take
-from edge_agent.forecasting.models.manifest import DaysTarget
+from edge_agent.forecasting.models.manifest import WEEK_H, DaysTarget
 from edge_agent.forecasting.models.runtime import Booster, Network
 
 KNOWN_AHEAD = ("is_open", "outdoor_temperature", "irradiance", "passengers")
-WEEK_H = 168
+SHARED_GUESSES = [0, 2, 3]  # those that other series see: with no departure, and that of 4 and of 24 hours
 SHOWN_DAYS = [0, 1, 6, 13]  # of the earlier days, LightGBM sees these one by one
 
 
@@ -50,12 +51,21 @@ class DaysModel:
         median = z[..., P50].astype(float)
         if self.booster:
             ahead = known_columns(hours, calendar, origins, leads, known)
-            median = median + self.booster(booster_rows(self.targets, features, z, leads, ahead)) * width(z)
-        stretch = np.array([each.stretch for each in self.targets])[:, None, None]
+            guessed = guesses(self.targets, hours, calendar, origins, leads)
+            rows = booster_rows(self.targets, features, z, leads, ahead, guessed)
+            median = median + self.booster(rows) * width(z)
+        stretch = np.array([each.stretch for each in self.targets])[
+            :, kinds_ahead(hours, calendar, origins, leads)
+        ]
         below, above = np.moveaxis((z[..., EDGES] - z[..., P50, None]) * stretch, -1, 0)
         corrected = np.stack([median + below, median, median + above], axis=-1)
         scaled = features.usual[..., None] + features.unit[..., None] * corrected
         return np.array(list(map(from_model_scale, self.names, scaled)))
+
+
+def kinds_ahead(hours: Window, calendar: Calendar, origins: Ints, leads: Ints) -> Ints:
+    """The kind of each hour that is forecast, shaped like `leads`."""
+    return kind_of_hour(hour_of_week(hours.start + HOUR_S * (origins[:, None] + leads - 1), calendar))
 
 
 def first_stage(network: Network, features: Features) -> Singles:
@@ -67,12 +77,13 @@ def width(z: Singles) -> Singles:
 
 
 def booster_rows(
-    targets: Sequence[DaysTarget], features: Features, z: Singles, leads: Ints, ahead: Floats
+    targets: Sequence[DaysTarget], features: Features, z: Singles, leads: Ints, ahead: Floats, guessed: Floats
 ) -> Singles:
-    """`z` is the network's forecast, and `ahead` is from `known_columns`."""
+    """`z` is the network's forecast, `ahead` is from `known_columns`, and `guessed` from the profile."""
     median, scale = z[..., P50, None], width(z)[..., None]
     centre, spread = np.array([(each.centre, each.spread) for each in targets]).T[..., None, None, None]
     usual, unit = features.usual[..., None], features.unit[..., None]
+    guessed = ((guessed - usual) / unit - median) / scale
     told = np.repeat(ahead[None], len(targets), axis=0)
     for row, target in enumerate(targets):
         if target.name in KNOWN_AHEAD:  # in training, this would give its own future away
@@ -87,7 +98,10 @@ def booster_rows(
         "unit in the training history's terms": unit / spread,
         "levels less the median": (features.levels - median) / scale,
         "earlier days less the median": (features.days[..., SHOWN_DAYS, 0] - median) / scale,
-        "what the network saw": features.context,
+        "how much the earlier days differed": features.context[..., SCATTER],
+        "the profile's guesses less the median": guessed,
+        "the same of every series": np.concatenate(list(guessed[..., SHARED_GUESSES]), axis=-1),
+        "every series' levels": np.concatenate(list(features.levels[..., RECENT] - median), axis=-1),
         "known ahead": told,
     }
     whole = [np.broadcast_to(part, (*z.shape[:3], part.shape[-1])) for part in columns.values()]
@@ -104,7 +118,7 @@ def known_columns(hours: Window, calendar: Calendar, origins: Ints, leads: Ints,
     local = calendar.local((hours.start + HOUR_S * (origins[:, None] + leads - 1)).ravel()).reshape(
         leads.shape
     )
-    day, season = local // DAY_S, 2 * np.pi * local / (365.25 * DAY_S)
+    day = local // DAY_S
     first = int(day.min()) - 8
     span = np.arange(first, day.max() + 2)
     # 0 for a working day, 1 for a weekend and 2 for a holiday.
@@ -114,8 +128,6 @@ def known_columns(hours: Window, calendar: Calendar, origins: Ints, leads: Ints,
         *(told - usual),
         local % DAY_S / HOUR_S,
         calendar.weekday(day),
-        np.sin(season),
-        np.cos(season),
         *(kind[day - first + shift] for shift in (0, 1, -1, -7)),
         kind[(issued - HOUR_S) // DAY_S - first],
         issued % DAY_S / HOUR_S,

@@ -17,6 +17,7 @@ DAYS_NETWORK = "days-network.onnx"
 DAYS_BOOSTER = "days-booster.txt"
 FILES = (MANIFEST, NETWORK, BOOSTER, BUILDING, DAYS_NETWORK, DAYS_BOOSTER)
 MAX_SERIES = 16
+WEEK_H, SEASON_TERMS, KINDS_OF_HOUR = 168, 12, 48
 
 Method = Literal["cascade", "paper", "lstm"]
 File = Literal["network.onnx", "booster.txt", "building.json", "days-network.onnx", "days-booster.txt"]
@@ -34,12 +35,17 @@ class Series(Strict):
 
 
 class DaysTarget(Strict):
-    """A series that is forecast for two days."""
+    """A series that is forecast for two days, with its profile as in days_ahead/profile.py."""
 
     name: Name
     centre: float
     spread: float = Field(gt=0)
-    stretch: tuple[PositiveFloat, PositiveFloat] = (1.0, 1.0)  # of the band's lower and upper side
+    week: tuple[float, ...] = Field(min_length=WEEK_H, max_length=WEEK_H)
+    season: tuple[float, ...] = Field(min_length=SEASON_TERMS, max_length=SEASON_TERMS)
+    # Of the band's lower and upper side, for each hour of a working day and then of a day off.
+    stretch: tuple[tuple[PositiveFloat, PositiveFloat], ...] = Field(
+        default=((1.0, 1.0),) * KINDS_OF_HOUR, min_length=KINDS_OF_HOUR, max_length=KINDS_OF_HOUR
+    )
 
 
 class LeadScore(Strict):
