@@ -11,7 +11,7 @@ import numpy as np
 from edge_agent.building import equations, plant
 from edge_agent.building.parameters import SLOW_EMITTER_H, BuildingModel, ZoneModel
 from edge_agent.building.simulator import Controls
-from edge_agent.core.arrays import Floats, Quantity, or_zero
+from edge_agent.core.arrays import Floats, or_zero
 from edge_agent.core.smoothing import highest, smooth
 
 AT_SETPOINT_K = 0.3  # this near its set-point, a thermostat may be at work
@@ -42,26 +42,39 @@ def shown_drift(
         return smooth(values, memory_h / step_h)
 
     surplus_kw = balance.flow(temperature) + _idle_supply_kw(model, zone, controls, temperature, outdoor_c)
+    cooling_kw, heating_kw = surplus_kw.min(axis=0), -surplus_kw.max(axis=0)  # the loads that are certain
     clear_kw = CLEAR_LOAD_K * zone.mass_kw_per_k + CLEAR_LOAD_SHARE * np.abs(balance.gain)
     steady = np.abs(lagged(temperature, 0.2) - lagged(temperature, 0.6)) < STEADY_K
-    # For cooling and for heating: the sign of the load, the set-point, and the one that the reading implies.
-    modes = [(1, thermostat.cooling_setpoint, equations.cooling_setpoint(zone, temperature, surplus_kw))]
+    # For cooling and for heating: the sign, the load, the set-point, and the one that the reading implies.
+    modes = [
+        (
+            1,
+            cooling_kw,
+            thermostat.cooling_setpoint,
+            equations.cooling_setpoint(zone, temperature, cooling_kw),
+        )
+    ]
     if zone.heating_lag_h < SLOW_EMITTER_H:
         modes.append(
-            (-1, thermostat.heating_setpoint, equations.heating_setpoint(zone, temperature, -surplus_kw))
+            (
+                -1,
+                heating_kw,
+                thermostat.heating_setpoint,
+                equations.heating_setpoint(zone, temperature, heating_kw),
+            )
         )
     # Air that sits on one set-point says nothing of the other, unless the load clearly pushes it off.
     explained = np.any(
         [
-            (np.abs(temperature - setpoint) < AT_SETPOINT_K) & (sign * surplus_kw > -2 * clear_kw)
-            for sign, setpoint, _ in modes
+            (np.abs(temperature - setpoint) < AT_SETPOINT_K) & (load_kw > -2 * clear_kw)
+            for _, load_kw, setpoint, _ in modes
         ],
         axis=0,
     )
     errors = np.full(temperature.size, np.nan)
-    for sign, setpoint, implied in modes:
+    for sign, load_kw, setpoint, implied in modes:
         error = implied - setpoint
-        working = (sign * surplus_kw > clear_kw) | (sign * error > AT_SETPOINT_K)
+        working = (load_kw > clear_kw) | (sign * error > AT_SETPOINT_K)
         held = np.abs(setpoint - lagged(setpoint + np.zeros(errors.size), 0.4)) < STEADY_K
         likely = np.abs(error) < np.where(explained, MAX_OFFSET_AT_SETPOINT_K, MAX_OFFSET_K)
         errors = np.where(working & steady & held & likely, error, errors)
@@ -78,12 +91,18 @@ def tracked_offset(zone: ZoneModel, shown: Floats, step_h: float) -> Floats:
 
 def _idle_supply_kw(
     model: BuildingModel, zone: ZoneModel, controls: Controls, temperature: Floats, outdoor_c: Floats
-) -> Quantity:
-    """The heat that the least supply air brings, if the return air is like this zone's."""
+) -> Floats:
+    """The heat that the least supply air brings, if the return air is like this zone's: (cases, steps).
+
+    With no ventilation asked for, another zone may still run the fan. This one then gets its box's minimum,
+    which can hold it steady far below its set-point. That is a second case.
+    """
     handler, ventilation = model.air_handlers[zone.air_handler], controls.ventilation[zone.air_handler]
-    flow, supply_c = plant.min_flow(handler, ventilation), outdoor_c
+    flow, supply_c = plant.min_flow(handler, ventilation) + np.zeros((1, temperature.size)), outdoor_c
     if handler.mixes:
+        if len(model.served_by(zone.air_handler)) > 1:
+            flow = np.maximum(flow, [[0.0], [handler.min_flow]])
         setpoints = controls.supply_setpoint[zone.air_handler], controls.water_c[handler.chiller]
         air = plant.condition_air(handler, flow, ventilation, temperature, outdoor_c, 1.0, *setpoints)
         supply_c = air.temperature
-    return equations.supplied_heat(zone, flow, supply_c, temperature)
+    return np.asarray(equations.supplied_heat(zone, flow, supply_c, temperature))
