@@ -18,6 +18,7 @@ from edge_agent.control.system import AirHandler, Chiller, Meter, systems
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.window import Window
 from edge_agent.cycle import ServedSystem, State, cycle
+from edge_agent.supervision.state import ControlState
 
 START, STEP_S, DAYS = 1_783_900_800, 900, 4
 SIZES = {"hall": 4.0, "platform": 2.0}  # kWh/K of air
@@ -155,6 +156,19 @@ def test_an_offset_that_appears_later_is_learnt_and_does_not_run_the_plant_harde
     assert min(zone.command.cooling_setpoint for zone in zones) > COOLING_C - 1
 
 
+def test_a_zone_that_is_cooled_by_the_fan_of_another_shows_no_offset():
+    """At night the platform calls for the fan, and the hall's box passes its minimum of 14 °C air."""
+    building = model()
+    hall = building.zones["hall"].model_copy(update={"daily_kw": (0,) * 7, "mass_lag_h": 200})
+    building = building.model_copy(update={"zones": {**building.zones, "hall": hall}})
+    readings, _ = history(ventilation=0.0)
+    night = np.arange(DAYS * 96) >= DAYS * 96 - 16
+    readings["hall"].series["temperature"][night] = COOLING_C - 3
+    grid = readings["weather"]
+    found = estimate(building, gather(system(), Calendar(), readings, grid.end, grid.steps))
+    assert np.abs(found.series["hall"]["offset"][night]).max() < 0.3
+
+
 def settled(readings, **tariff):
     """The outcome once the nominal trajectory has stopped moving."""
     served, state = ServedSystem(system(**tariff), Calendar(), STEP_S, model=model()), State()
@@ -162,6 +176,20 @@ def settled(readings, **tariff):
         outcome = cycle(served, state, readings, readings["weather"].end)
         state = outcome.state
     return outcome
+
+
+def test_a_zone_is_not_cooled_further_until_its_supply_air_has_come_down():
+    readings, tariff = history()[0], {"per_kwh": [0.1] + [3] * 23}
+    served = ServedSystem(system(**tariff), Calendar(), STEP_S, model=model())
+    planned = State(ControlState(plant=settled(readings, **tariff).state.control.plant))
+
+    def first_move(supply):
+        readings["ahu"].series["supply_setpoint"][-1] = supply
+        plan = cycle(served, planned, readings, readings["weather"].end).decision.optimised.plan
+        assert plan.resets["ahu"][0] < 16
+        return plan.zones["hall"][0].cooling_setpoint - COOLING_C
+
+    assert first_move(14) < -0.5 and first_move(20) == 0
 
 
 def test_the_simulator_does_what_the_optimiser_planned():

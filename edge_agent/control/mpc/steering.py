@@ -17,7 +17,7 @@ from edge_agent.control.mpc.probes import with_probes
 from edge_agent.control.mpc.problem import Solution
 from edge_agent.control.setpoint import Plan, Setpoint
 from edge_agent.control.settings import Limits
-from edge_agent.core.arrays import Floats, Interval, clip
+from edge_agent.core.arrays import Flags, Floats, Interval, clip
 from edge_agent.core.calendar import DAY_S
 
 CALM_K, SPARING_K = 0.3, 1.5  # the least move worth making, with many changes to spare and with few
@@ -27,6 +27,7 @@ BURST_SHARE = 0.5  # of a day's changes may be made together
 EARNED_SHARE = 0.9  # which leaves room for that burst, and for the changes that the bands force
 MIN_CLOSED_VENTILATION = 0.05  # less is not worth starting a fan for
 CO2_NEAR_PPM = 10
+SUPPLY_LAG_K = 1.0
 
 
 def spend_changes(
@@ -55,8 +56,13 @@ def steer(inputs: MpcInputs, solution: Solution, nominal: Nominal) -> Plan:
             ventilation[inputs.model.zones[name].air_handler],
         )
         chosen, last = [], zone.previous.temperatures if zone.previous else None
+        waits = _awaits_supply_air(inputs, nominal, name).tolist()
         for stage in range(stages[-1] + 1):
-            last = _temperatures(inputs, solution, name, stage, last, worth)
+            heating, cooling = _temperatures(inputs, solution, name, stage, last, worth)
+            if waits[stage]:
+                edge = float(inputs.bands[name][stage, 1])
+                cooling = max(cooling, min(last[1], edge) if last else edge)
+            last = heating, cooling
             chosen.append((*last, fresh_air[stage], reason(inputs, solution, name, stage, last)))
         zones[name] = [Setpoint(time, *chosen[stage]) for time, stage in zip(times, stages, strict=True)]
         if inputs.model.wants_probes and zone.settings.probes and zone.settings.mode != "shadow":
@@ -73,6 +79,21 @@ def steer(inputs: MpcInputs, solution: Solution, nominal: Nominal) -> Plan:
         if each.water_range
     }
     return Plan(zones, resets)
+
+
+def _awaits_supply_air(inputs: MpcInputs, nominal: Nominal, name: str) -> Flags:
+    """The open stages in which the supply air is still on its way down to the plan's, at its rate limit.
+
+    A lower cooling set-point would then drive the fan to full speed, which can set the month's peak.
+    """
+    handler, horizon = inputs.model.zones[name].air_handler, inputs.horizon
+    settings = inputs.system.air_handlers.get(handler)
+    if not (settings and settings.supply_range and inputs.system.takes_commands(name)):
+        return np.zeros(horizon.cuts.size, bool)
+    reached_c = np.ravel(inputs.read_back.supply_setpoint[handler])[-1] - settings.rate_k * (horizon.cuts + 1)
+    return np.asarray(
+        (reached_c > nominal.inputs.supply_c[handler] + SUPPLY_LAG_K) & horizon.schedules[name].is_open
+    )
 
 
 def _calmed(solution: Solution, nominal: Nominal) -> Solution:
