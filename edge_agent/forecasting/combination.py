@@ -3,7 +3,10 @@
 The simulation s knows what the plant will be told. The statistical forecast f knows the sensor's habits. With
 x the last reading, the median at a lead of k steps is
 
-    p50(k) = x + w · [s(k) − x,  f(k) − x,  s(0) − x]
+    p50(k) = x + w · [s(k) − x,  f(k) − x,  s(0) − x,  s(k/2) − s(k),  s(5k/4) − s(k),  miss]
+
+The fourth and fifth terms allow for plant that is slower or quicker than the model. `miss` is the present
+reading less what the simulation of three steps ago gave for it.
 
 The weights w of each target and lead are learnt in service, by least absolute error with a memory of about
 MEMORY_STEPS, and are drawn toward a prior. The band has the shape of the statistical forecast's, scaled to
@@ -19,7 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_agent.core.arrays import Floats, Ints, Singles
+from edge_agent.core.arrays import Floats, Ints, Singles, or_zero
 from edge_agent.core.channels import CHANNELS
 from edge_agent.forecasting.calibration import (
     MAX_LOG_WIDTH,
@@ -29,13 +32,15 @@ from edge_agent.forecasting.calibration import (
     to_every_lead,
 )
 from edge_agent.forecasting.forecast import EDGES, P50
+from edge_agent.forecasting.lookback import interpolation
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 4 * 2**20
-TERMS = 3
+TERMS, SIMULATED = 6, 0
+PACES = (0.5, 1.25)
 # The statistical forecast was trained under the plant's own control, so there it starts with more weight.
-PRIOR_WEIGHTS = {True: (0.85, 0.15, 0.0), False: (0.3, 0.7, 0.0)}  # by whether the plant is commanded
-PRIOR_STEPS = 100  # the prior counts for this many forecasts
+PRIOR_WEIGHTS = {True: (0.85, 0.15, 0, 0, 0, 0), False: (0.3, 0.7, 0, 0, 0, 0)}  # by whether it is commanded
+PRIOR_STEPS = 50  # the prior counts for this many forecasts
 SIDE_PER_ERROR, UNSCALED_STEPS = 1.5, 12  # the statistical band's own width counts for this many forecasts
 WIDTH_RATE = 0.02
 
@@ -103,8 +108,7 @@ class Combiner:
         tallies[rows] = _updated(tallies[rows].astype(float), due, measured, prior)
 
         learnt, spread = tallies[rows].astype(float), to_every_lead(self.step_s)
-        medians = simulated[:, 1:], statistical[..., P50], simulated[:, :1]
-        terms = np.stack(np.broadcast_arrays(*medians), axis=-1) - last[:, None, None]
+        terms = _terms(simulated, statistical[..., P50], last, measured, due[:, min(1, len(leads) - 1)])
         median = (terms * (spread @ _weights(learnt, prior))).sum(axis=-1)
         sides = np.abs(statistical[..., EDGES] - statistical[..., P50, None])
         side = sides.mean(axis=-1, keepdims=True) + 1e-9
@@ -157,6 +161,15 @@ class Combiner:
         except (zlib.error, TypeError, ValueError, ZeroDivisionError) as error:
             raise ValueError(f"the combiner's state is damaged: {error}") from None
         return replace(blank, issued=issued, tallies=tallies, pending=pending)
+
+
+def _terms(simulated: Floats, statistical: Floats, last: Floats, measured: Floats, due: Floats) -> Floats:
+    """Shaped (targets, leads, TERMS). `due` is each target's row of `pending` from three steps ago."""
+    steps, ahead, last = tuple(range(simulated.shape[1])), simulated[:, 1:], last[:, None]
+    paced = (simulated @ interpolation(steps, tuple(pace * k for k in steps[1:])).T for pace in PACES)
+    miss = or_zero(measured - due[:, LAST] - due[:, SIMULATED])[:, None]
+    terms = ahead - last, statistical - last, simulated[:, :1] - last, *(each - ahead for each in paced), miss
+    return np.stack(np.broadcast_arrays(*terms), axis=-1)
 
 
 def _usual_error(tallies: Floats) -> Floats:

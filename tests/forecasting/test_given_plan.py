@@ -94,6 +94,16 @@ def test_it_learns_which_forecast_to_follow_and_how_wide_to_be(good):
     assert combiner.health("hall", ["co2"])["skill_co2"] > 0.6
 
 
+def test_it_learns_that_the_plant_is_slower_than_the_model():
+    combiner, errors, leads = Combiner.resumed(None, 300, (CO2,)), [], np.arange(25)
+    for step in range(600):
+        truth, hasty = (1_000 + 300 * np.sin((step + pace * leads) / 15) for pace in (1, 2))
+        persistence = symmetric_bands(np.full(24, truth[0]), np.full(24, 200.0))
+        band, combiner = combiner.advance(step * 300, {CO2: Candidates(hasty, persistence, *truth[[0, 0]])})
+        errors.append(abs(band[CO2][11, 1] - truth[12]))
+    assert np.mean(errors[300:]) < 5
+
+
 def test_a_restart_changes_no_forecast():
     np.testing.assert_array_equal(*(combined(40, "simulation", restart)[0] for restart in (False, True)))
 
