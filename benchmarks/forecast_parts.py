@@ -19,7 +19,7 @@ from edge_agent.forecasting.models.bundle import load_bundle
 from edge_agent.forecasting.models.cascade import boosted_knots
 from edge_agent.forecasting.models.runtime import Booster, Network
 from edge_agent.forecasting.raw_forecast import native_bands
-from training.forecasting.cascade_training import sample, train_booster
+from training.forecasting.cascade_training import errors_of, sample, train_booster
 from training.forecasting.examples import ahead, make_examples, usable_origins
 from training.forecasting.export import export_cascade
 from training.forecasting.fit import fit_bundle
@@ -29,7 +29,7 @@ from training.forecasting.recipe import MAX_ROWS
 from training.history.load import load_history
 
 SAMPLES = 1_500
-LONE_TREES = 1_200  # alone, LightGBM has more to learn than it has after the LSTM
+LONE_TREES = 600  # alone, LightGBM has more to learn than it has after the LSTM
 
 
 class NoNetwork:
@@ -45,7 +45,8 @@ def ablated(bundle, training, random):
     examples = make_examples(
         manifest.targets, manifest.inputs, [(training, origins)], training, bundle.calendar
     )
-    lone = train_booster(examples, NoNetwork().each(examples.features.patches), step_s, LONE_TREES, 0)
+    errors = errors_of(examples, NoNetwork().each(examples.features.patches), step_s)
+    lone = train_booster(errors, np.ones(len(origins), bool), LONE_TREES, 0)
     shapes = [each.shape[2:] for each in examples.features.inputs]
     priors = [with_site(member, *shapes[-1]) for member in TWO_HOURS.load()]
     general = Network(export_cascade(priors, shapes))

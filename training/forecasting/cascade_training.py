@@ -5,21 +5,24 @@ them. The bundle serves their mean. LightGBM learns from each network's forecast
 not seen. The last network and the first trees never see the end of the history, and are scored on it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import NamedTuple
 
 import lightgbm
 import numpy as np
 
-from edge_agent.core.arrays import Ints, Singles
+from edge_agent.core.arrays import Flags, Ints, Singles
 from edge_agent.core.calendar import Calendar
 from edge_agent.core.window import Window
+from edge_agent.footprint import return_free_memory
 from edge_agent.forecasting.forecast import P50, horizon_steps
 from edge_agent.forecasting.models import cascade
 from edge_agent.forecasting.models.manifest import Series
 from edge_agent.forecasting.models.runtime import Booster
 from training.forecasting.examples import (
+    CHUNK,
     INPUTS,
     Examples,
     make_examples,
@@ -29,7 +32,7 @@ from training.forecasting.examples import (
 )
 from training.forecasting.export import check_parity, export_cascade
 from training.forecasting.network import Weights
-from training.forecasting.network_training import fine_tune, first_stage
+from training.forecasting.network_training import PREDICTED_ROWS, fine_tune, first_stage
 from training.forecasting.prior.pretraining import TWO_HOURS
 from training.forecasting.recipe import Recipe, recipe_for
 from training.forecasting.trained import Progress, Trained, ticker
@@ -42,11 +45,11 @@ TRAINED_TOGETHER = 2  # networks; each holds about 80 MB
 REPRODUCIBLE = {"deterministic": True, "force_col_wise": True, "verbose": -1, "num_threads": 1}
 BOOSTING = {
     "objective": "huber",  # near enough to absolute error, and far quicker
-    "alpha": 0.3,
-    "learning_rate": 0.05,
+    "alpha": 0.2,
+    "learning_rate": 0.1,
     "extra_trees": True,  # random thresholds, as most of what the LSTM leaves is noise
     "num_leaves": 40,
-    "min_data_in_leaf": 100,
+    "min_data_in_leaf": 300,
     "feature_fraction": 0.25,
     "max_bin": 31,
     "bin_construct_sample_cnt": 20_000,  # the default holds 600 MB while it picks the bins
@@ -70,6 +73,7 @@ def train_cascade(
     origins = usable_origins(history, names)
     recipe = recipe_for(len(origins) / horizon_steps(step_s), effort)
     origins = sample(origins, recipe.max_rows // len(names), random)
+    _compile(_examples(targets, inputs, history, calendar, origins[-CHUNK:], random), recipe)
     examples = _examples(targets, inputs, history, calendar, origins, random)
 
     # These number the examples. The last fold is the span that is held out.
@@ -78,42 +82,59 @@ def train_cascade(
     fold = np.searchsorted(starts, examples.origins, side="right") - 1
     fold_at_horizon = np.searchsorted(starts, examples.origins + horizon_steps(step_s) - 1, side="right") - 1
     outside = [np.flatnonzero((fold != each) & (fold_at_horizon != each)) for each in range(len(starts))]
+    return_free_memory()
     members = _members(examples, outside, recipe, seed, progress)
     network = _exported(members, examples[held_out[-20:]])
+    return_free_memory()
 
     progress("Training LightGBM", 0.7)
-    max_origins = recipe.max_rows // (2 * len(names) * len(cascade.boosted_knots(step_s)))
-    late_trees = round(recipe.trees * LATE_TREES_SHARE)
-    unseen = examples[held_out]
-    chosen = [sample(each, max_origins, random) for each in (outside[-1], np.arange(len(fold)))]
-    before, whole = ((examples[each], _out_of_fold(members, examples, fold, each)) for each in chosen)
+    max_origins = recipe.max_rows // (len(names) * len(cascade.boosted_knots(step_s)))
+    chosen, unseen = sample(np.arange(len(fold)), max_origins, random), examples[held_out]
+    chosen = chosen[np.argsort(fold[chosen], kind="stable")]
+    parts = list(_out_of_fold(members, examples, fold, chosen, step_s))
     del examples  # LightGBM needs its memory
-    booster = train_booster(*before, step_s, recipe.trees - late_trees, seed)
+    errors = Errors(*map(np.concatenate, zip(*parts, strict=True)))
+    del parts
+    return_free_memory()
+    late_trees = round(recipe.trees * LATE_TREES_SHARE)
+    booster = train_booster(errors, np.isin(chosen, outside[-1]), recipe.trees - late_trees, seed)
     changes = cascade.corrected(Booster(booster), unseen.features, first_stage(members[-1:], unseen), step_s)
     bands = cascade.to_bands(tuple(names), unseen.features, changes, step_s)
-    booster = train_booster(*whole, step_s, late_trees, seed, booster)
+    booster = train_booster(errors, np.ones(len(chosen), bool), late_trees, seed, booster)
     return Trained(targets, inputs, network, booster, origins[held_out], bands)
 
 
-def _out_of_fold(members: Sequence[Weights], examples: Examples, fold: Ints, chosen: Ints) -> Singles:
-    """Each of the `chosen` examples as it is forecast by the member that was not trained on its fold."""
-    forecast = np.empty((len(chosen), *examples.changes.shape[1:], 3), np.float32)
+class Errors(NamedTuple):
+    """What LightGBM learns from. The first three axes are origins, targets and boosted knots."""
+
+    rows: Singles  # kept in half precision
+    of_median: Singles
+    weights: Singles  # 0 where nothing was measured
+
+
+def errors_of(examples: Examples, forecast: Singles, step_s: int) -> Errors:
+    """`forecast` is the network's."""
+    knots, rows = cascade.boosted_knots(step_s), cascade.booster_rows(examples.features, forecast, step_s)
+    of_median = examples.changes - forecast[..., P50]
+    return Errors(rows.astype(np.float16), of_median[..., knots], examples.weights[..., knots])
+
+
+def _out_of_fold(
+    members: Sequence[Weights], examples: Examples, fold: Ints, chosen: Ints, step_s: int
+) -> Iterator[Errors]:
+    """Of the `chosen` examples, in the order of their folds, by the member that has not seen each fold."""
     for number, member in enumerate(members):
-        if (inside := fold[chosen] == number).any():
-            forecast[inside] = first_stage([member], examples[chosen[inside]])
-    return forecast
+        inside = chosen[fold[chosen] == number]
+        for first in range(0, len(inside), PREDICTED_ROWS):
+            part = examples[inside[first : first + PREDICTED_ROWS]]
+            yield errors_of(part, first_stage([member], part), step_s)
 
 
-def train_booster(
-    examples: Examples, forecast: Singles, step_s: int, trees: int, seed: int, earlier: str | None = None
-) -> str:
-    """LightGBM's text for `trees` trees, after those of `earlier`. `forecast` is the network's."""
-    knots = cascade.boosted_knots(step_s)
-    rows = cascade.booster_rows(examples.features, forecast, step_s)
-    errors = (examples.changes - forecast[..., P50])[..., knots]
-    weights = examples.weights[..., knots]  # 0 where nothing was measured
+def train_booster(errors: Errors, used: Flags, trees: int, seed: int, earlier: str | None = None) -> str:
+    """LightGBM's text for `trees` trees, after those of `earlier`, from the origins that are `used`."""
+    rows, of_median, weights = (each[used] for each in errors)
     data = lightgbm.Dataset(
-        rows.reshape(-1, rows.shape[-1]), errors.ravel(), weight=weights.ravel() / (weights.mean() or 1)
+        rows.reshape(-1, rows.shape[-1]), of_median.ravel(), weight=weights.ravel() / (weights.mean() or 1)
     )
     begun = lightgbm.Booster(model_str=earlier) if earlier else None
     settings = {**BOOSTING, **REPRODUCIBLE, "seed": seed}
@@ -137,6 +158,20 @@ def _examples(
     return make_examples(targets, inputs, [(history, origins), gappy], history, calendar)
 
 
+def _compile(few: Examples, recipe: Recipe) -> None:
+    """Compiling the training step takes 350 MB for a moment, so it is done before all examples are built."""
+    one_round = replace(recipe, schedule=replace(recipe.schedule, rounds=1))
+    fine_tune(
+        TWO_HOURS.load()[0],
+        few,
+        np.arange(len(few.origins)),
+        one_round,
+        np.random.default_rng(0),
+        lambda: None,
+    )
+    return_free_memory()
+
+
 def _members(
     examples: Examples, seen: Sequence[Ints], recipe: Recipe, seed: int, progress: Progress
 ) -> list[Weights]:
@@ -149,9 +184,6 @@ def _members(
         random = np.random.default_rng([seed, 2, number])
         return fine_tune(priors[number], examples, seen[number], recipe, random, tick)
 
-    # One round compiles the training step, which each thread would otherwise do at once, in its own memory.
-    one_round = replace(recipe, schedule=replace(recipe.schedule, rounds=1))
-    fine_tune(priors[0], examples, seen[0], one_round, np.random.default_rng(seed), lambda: None)
     with ThreadPoolExecutor(TRAINED_TOGETHER) as pool:
         return list(pool.map(member, range(len(seen))))
 

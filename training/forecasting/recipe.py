@@ -11,14 +11,14 @@ import numpy as np
 
 HORIZONS = (10, 300, 1_500, 8_000)
 # A value for each of HORIZONS, chosen on validation spans. They are interpolated in the logarithm.
-ROUNDS = (4, 10, 45, 170)
+ROUNDS = (4, 10, 45, 110)
 RATE = (0.0001, 0.00015, 0.0005, 0.0015)
 DECAY = (300, 130, 15, 0.8)
 PULL = (1, 1, 1, 0.7)
 SITE_NOISE = (0.5, 0.5, 0.4, 0.2)
 SITE_DROPOUT = (0.3, 0.3, 0.3, 0.03)
 TREES = (5, 5, 100, 150)
-MIN_ROWS, MAX_ROWS = 5_000, 140_000
+MIN_ROWS, MAX_ROWS = 5_000, 120_000
 ROWS_A_ROUND = 3_000  # a short training has no use for more examples
 
 
