@@ -253,7 +253,7 @@ def listen(rig, readings, step_s):
     run_cycle(rig, unix(reading["time"]) + step_s)
 
 
-def main():
+def main(words=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("site", type=Path)
     parser.add_argument("--effort", type=float, default=1.0, help="of the forecast bundles' training")
@@ -272,7 +272,7 @@ def main():
         parser.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=meaning)
     parser.add_argument("--seed", type=int, default=0, help="of the trial's schedule")
     parser.add_argument("--report", type=Path, help="write the savings report here at the end")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     if arguments.report and arguments.mode == "active":
         parser.error("--report needs --trial, or --shadow for an estimate")
     logging.basicConfig(format="%(levelname)s %(message)s")
