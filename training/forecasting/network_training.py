@@ -26,6 +26,7 @@ BATCH = 256
 ROUND_STEPS = 20  # run in one call
 ROUND_ROWS = ROUND_STEPS * BATCH
 PREDICTED_ROWS = 1_024
+SITE_BLOCK = 192  # site features are padded to whole blocks, so that most zones share one compiled step
 WARM_UP_SHARE = 0.04  # of the rounds; the rate then falls straight to 0
 LEVELS = np.array([[0.1], [0.5], [0.9]], np.float32)
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
@@ -96,6 +97,8 @@ def fine_tune(
     usable = (chosen[:, None] * targets + np.arange(targets)).ravel()
     usable = usable[rows[WEIGHTS][usable].any(axis=1)]
 
+    features, padding = rows[SITE].shape[1], -rows[SITE].shape[1] % SITE_BLOCK
+
     def draw() -> list[Singles]:
         tick()
         drawn = random.choice(usable, ROUND_ROWS)
@@ -103,9 +106,11 @@ def fine_tune(
         # Site features can single out a day, and so let the network learn it by heart.
         batch[SITE] = batch[SITE] + recipe.site_noise * random.standard_normal(batch[SITE].shape, np.float32)
         batch[SITE][random.random(ROUND_ROWS) < recipe.site_dropout] = 0
+        batch[SITE] = np.pad(batch[SITE], ((0, 0), (0, padding)))
         return batch
 
-    return descend(forward, with_site(prior, rows[SITE].shape[1]), recipe.schedule, draw)
+    tuned = descend(forward, with_site(prior, features + padding), recipe.schedule, draw)
+    return tuned | {"first": tuned["first"][: len(prior["first"]) + features]}
 
 
 def first_stage(members: Sequence[Weights], examples: Examples) -> Singles:

@@ -47,7 +47,7 @@ def recipe_for(horizons: float, effort: float) -> Recipe:
 
     rate, decay, trees = (float(np.exp(at(np.log(values)))) for values in (RATE, DECAY, TREES))
     size = min(2 * effort, 1)  # more effort trains for longer, in the same memory
-    rounds = max(round(at(ROUNDS) * effort), 4)
+    rounds = max(round(at(ROUNDS) * effort), 1)
     return Recipe(
         schedule=Schedule(rounds, rate, decay, at(PULL)),
         site_noise=at(SITE_NOISE),
