@@ -11,6 +11,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, cast
 
 from edge_agent.bridge.link import Observation, new_link
+from edge_agent.bridge.point_settings import PointSettings
 from edge_agent.bridge.points import (
     BINARY_OBJECTS,
     MAX_REGISTER,
@@ -18,7 +19,6 @@ from edge_agent.bridge.points import (
     STATE_OBJECTS,
     Layout,
     Point,
-    PointSettings,
     Role,
     parse_address,
 )

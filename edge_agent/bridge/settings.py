@@ -13,14 +13,13 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from edge_agent.bridge.point_settings import Order, PointSettings
 from edge_agent.bridge.points import (
     COMMAND_RANGES,
     INHIBIT,
     MAX_INSTANCE,
     SETPOINT,
-    Order,
     Point,
-    PointSettings,
     Role,
     parse_address,
 )

@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from edge_agent.bridge.link import Missing, Mistake, Observation, PointFault, Result
-from edge_agent.bridge.points import COMMAND_RANGES, SHARES, STRUCT_CODES, Layout, Order, Point
+from edge_agent.bridge.point_settings import Order
+from edge_agent.bridge.points import COMMAND_RANGES, SHARES, STRUCT_CODES, Layout, Point
 from edge_agent.core.channels import CHANNELS, METERS, SENTINELS
 
 MAX_HEARTBEAT = 100  # it counts from 1 to this, which also fits an object in per cent
