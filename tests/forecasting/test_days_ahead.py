@@ -21,13 +21,16 @@ from edge_agent.cycle import State, cycle
 from edge_agent.forecasting.days_ahead.features import HOUR_S, LEADS, build_features
 from edge_agent.forecasting.days_ahead.forecaster import due_hour, forecast_days
 from edge_agent.forecasting.days_ahead.model import DaysModel
+from edge_agent.forecasting.days_ahead.profile import guesses
 from edge_agent.forecasting.forecast import P50, symmetric_bands
 from edge_agent.forecasting.models.bundle import load_bundle
 from edge_agent.forecasting.models.runtime import Booster, Network
 from tests.bundles import SOURCES, cached
 from tests.control.hall import STEP_S, WINTER, ZONE, commissioned, history_of, model_of, zone_with
 from tests.synthetic import MONDAY, synthetic_history
+from training.forecasting.days_ahead.profile_fit import fitted_target
 from training.forecasting.days_ahead.site_training import train_days_ahead
+from training.forecasting.days_ahead.stretch import fitted_stretch
 from training.forecasting.fit import Building, fit_zone
 from training.simulation.rig import Rig
 
@@ -78,6 +81,40 @@ def test_lightgbm_turns_the_outlook_into_load_and_does_no_harm_without_one():
         for bands, truth in [later_forecasts("other_kw", **known)]
     )
     assert told < 0.6 * network and untold < 1.1 * network
+
+
+def test_the_profile_learns_the_week_and_only_from_years_the_season():
+    random, steps = np.random.default_rng(0), 520 * 24
+    hours = Window(MONDAY, HOUR_S, steps, {})
+    market = 30.0 * (np.arange(steps) % 168 == 2 * 24 + 9)  # on Wednesdays at 09:00
+    season = 10 * np.sin(2 * np.pi * hours.times / (365.25 * DAY_S))
+    hours = hours.with_series({"other_kw": 50 + market + season + random.normal(0, 1, steps)})
+    target, origin = fitted_target(hours, "other_kw", Calendar()), 400 * 24
+    guessed = guesses([target], hours, Calendar(), np.array([origin]), np.arange(1, LEADS + 1)[None])
+    np.testing.assert_allclose(guessed[0, 0, :, 0], (50 + market + season)[origin : origin + LEADS], atol=1.5)
+    assert market[origin : origin + LEADS].any()
+    assert not any(fitted_target(hours.tail(300 * 24), "other_kw", Calendar()).season)
+
+
+@settings(max_examples=15, deadline=None)
+@given(st.integers(1, 2_300))
+def test_the_profiles_guesses_read_neither_the_future_nor_past_four_weeks_and_a_day(origin):
+    calendar, leads = Calendar("Europe/Paris", "FR"), np.array([[1, 24, 25, LEADS]])
+    window = site().between(MONDAY + origin * HOUR_S - 29 * DAY_S, MONDAY + origin * HOUR_S)
+    whole, served = (
+        guesses(model().targets, each, calendar, np.array([at]), leads)
+        for each, at in ((site(), origin), (window, window.steps))
+    )
+    np.testing.assert_allclose(whole, served, rtol=1e-12)
+
+
+def test_the_band_widens_in_the_hours_that_vary_and_narrows_in_the_others():
+    kinds = np.arange(9_600) % 24
+    measured = np.random.default_rng(0).normal(0, np.where(kinds < 6, 0.5, 1.5))
+    bands = symmetric_bands(np.zeros(kinds.size), np.full(kinds.size, 1.28))
+    long, short = (fitted_stretch("other_kw", bands, measured, kinds, days) for days in (400, 3))
+    assert (long[:6] < 0.8).all() and (long[6:24] > 1.25).all()
+    np.testing.assert_allclose(short, 1, atol=0.07)
 
 
 def test_expected_passengers_raise_the_forecast_and_never_lower_it():
