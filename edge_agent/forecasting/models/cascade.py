@@ -6,6 +6,8 @@ Both stages work on the scale of features/past.py. `first_stage` is the network'
     x(k) = last + unit · √k · (first_stage(k) + correction(k))
 """
 
+from functools import cache
+
 import numpy as np
 
 from edge_agent.core.arrays import Floats, Ints, Singles
@@ -18,10 +20,11 @@ from edge_agent.forecasting.models.runtime import Booster
 MAX_BOOSTED_KNOTS = 4
 
 
+@cache
 def boosted_knots(step_s: int) -> Ints:
     """Which of the knots LightGBM corrects. The correction is interpolated between them."""
     last_knot = np.searchsorted(KNOTS, horizon_steps(step_s))
-    return np.unique(np.linspace(0, last_knot, MAX_BOOSTED_KNOTS).round().astype(np.int64))
+    return np.linspace(0, last_knot, min(MAX_BOOSTED_KNOTS, last_knot + 1)).round().astype(np.int64)
 
 
 def booster_rows(features: Features, first_stage: Singles, step_s: int) -> Singles:
