@@ -73,7 +73,8 @@ try_new_agent() {
     "$(spare_slot agent)/bin/python" -I - "$settings/station.toml" <<'PYTHON' || fail "the new release would not start; nothing was changed"
 import pathlib, sys
 import edge_agent.bridge.bacnet, edge_agent.bridge.modbus, edge_agent.daemon.service
-from edge_agent.config import ConfigError, load_config
+from edge_agent.config import load_config
+from edge_agent.core.errors import ConfigError
 
 try:
     if (config := pathlib.Path(sys.argv[1])).exists():

@@ -12,7 +12,6 @@ from edge_agent.control.tariff import prices
 from edge_agent.core.arrays import Floats
 from edge_agent.core.channels import AIR, CHANNELS
 from edge_agent.core.window import Window
-from edge_agent.forecasting.forecast import QUANTILES
 from training.demo.day import ZONE, Day
 from training.evaluation.report import Section, new_figure, write_report
 from training.savings.indicators import COMFORT, PEAK_INTERVAL_S
@@ -99,7 +98,7 @@ def _band(day: Day, channel: str) -> Floats:
     """For each step from the lead on, the p10, p50 and p90 that were forecast for it."""
     lead = _lead_steps(day)
     steps = [plan.forecasts[channel][lead - 1] for plan in day.plans[: 1 - lead]]
-    return np.array([[getattr(step, quantile) for quantile in QUANTILES] for step in steps])
+    return np.array([[step["p10"], step["p50"], step["p90"]] for step in steps])
 
 
 def _forecast_errors(day: Day) -> pd.DataFrame:
