@@ -23,7 +23,7 @@ MAX_BOOSTED_KNOTS = 4
 @cache
 def boosted_knots(step_s: int) -> Ints:
     """Which of the knots LightGBM corrects. The correction is interpolated between them."""
-    last_knot = np.searchsorted(KNOTS, horizon_steps(step_s))
+    last_knot = int(np.searchsorted(KNOTS, horizon_steps(step_s)))
     return np.linspace(0, last_knot, min(MAX_BOOSTED_KNOTS, last_knot + 1)).round().astype(np.int64)
 
 
