@@ -3,10 +3,11 @@
 The simulation s knows what the plant will be told. The statistical forecast f knows the sensor's habits. With
 x the last reading, the median at a lead of k steps is
 
-    p50(k) = x + w · [s(k) − x,  f(k) − x,  s(0) − x,  s(k/2) − s(k),  s(5k/4) − s(k),  miss]
+    p50(k) = x + w · [s(k) − x,  f(k) − x,  s(0) − x,  s(k/2) − s(k),  s(5k/4) − s(k),  miss,  bias]
 
 The fourth and fifth terms allow for plant that is slower or quicker than the model. `miss` is the present
-reading less what the simulation of three steps ago gave for it.
+reading less what the simulation of three steps ago gave for it. `bias` is the simulation's running mean error
+from this half hour of the day, since a model errs in the same way at each opening and closing.
 
 The weights w of each target and lead are learnt in service, by least absolute error with a memory of about
 MEMORY_STEPS, and are drawn toward a prior. The band has the shape of the statistical forecast's, scaled to
@@ -23,6 +24,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_agent.core.arrays import Floats, Ints, Singles, or_zero
+from edge_agent.core.calendar import DAY_S
 from edge_agent.core.channels import CHANNELS
 from edge_agent.forecasting.calibration import (
     MAX_LOG_WIDTH,
@@ -36,18 +38,20 @@ from edge_agent.forecasting.lookback import interpolation
 
 FORMAT = 2
 MAX_BYTES = 4 * 2**20
-TERMS, SIMULATED = 6, 0
+TERMS, SIMULATED = 7, 0
 PACES = (0.5, 1.25)
 # The statistical forecast was trained under the plant's own control, so there it starts with more weight.
-PRIOR_WEIGHTS = {True: (0.85, 0.15, 0, 0, 0, 0), False: (0.3, 0.7, 0, 0, 0, 0)}  # by whether it is commanded
+PRIOR_WEIGHTS = {True: (0.85, 0.15), False: (0.3, 0.7)}  # by whether it is commanded; the others are 0
 PRIOR_STEPS = 50  # the prior counts for this many forecasts
 SIDE_PER_ERROR, UNSCALED_STEPS = 1.5, 12  # the statistical band's own width counts for this many forecasts
 WIDTH_RATE = 0.02
+BIAS_SPAN_S, BIAS_KEPT, MAX_BIAS_STEP = 1_800, 0.7, 4.0  # a day keeps that share; a step is in usual errors
 
-# Columns of `Combiner.tallies`: fading sums, and then the logarithm of each side's stretch.
+# Columns of `Combiner.tallies`: fading sums, the logarithm of each side's stretch, and the biases.
 SEEN, COVERED, ERROR, PERSISTENCE_ERROR, SIDES = range(5)
 MOMENTS = slice(5, 5 + TERMS * (TERMS + 1))  # Σ term · [terms, the prior's error] / |error|
 SUMS, WIDTHS = slice(MOMENTS.stop), slice(MOMENTS.stop, MOMENTS.stop + 2)
+BIASES = slice(WIDTHS.stop, WIDTHS.stop + DAY_S // BIAS_SPAN_S)
 # Columns of `Combiner.pending`. The terms and the band that was served are differences from LAST.
 PENDING_TERMS, SERVED, SIDE, LAST = slice(TERMS), slice(TERMS, TERMS + 3), TERMS + 3, TERMS + 4
 
@@ -83,7 +87,7 @@ class Combiner:
         if earlier and (earlier.step_s, earlier.targets) == (step_s, targets):
             return earlier
         leads = scored_leads(step_s)
-        tallies = np.zeros((len(targets), len(leads), WIDTHS.stop), np.float32)
+        tallies = np.zeros((len(targets), len(leads), BIASES.stop), np.float32)
         if earlier and earlier.step_s == step_s:
             for target in set(targets) & set(earlier.targets):
                 tallies[targets.index(target)] = earlier.tallies[earlier.targets.index(target)]
@@ -98,17 +102,26 @@ class Combiner:
             return {}, self
         rows = np.array([self.targets.index(target) for target in candidates])
         simulated, statistical, measured, last = map(np.array, zip(*candidates.values(), strict=True))
-        prior = np.array([PRIOR_WEIGHTS[target.commanded] for target in candidates])[:, None]
+        prior = np.zeros((len(rows), 1, TERMS))
+        prior[:, 0, :2] = [PRIOR_WEIGHTS[target.commanded] for target in candidates]
         step, leads = issued_at // self.step_s, scored_leads(self.step_s)
         slots = np.cumsum(leads) - leads + step % leads
         due = np.where(
             (self.issued[slots] == step - leads)[:, None], self.pending[rows[:, None], slots], np.nan
         )
         tallies = self.tallies.copy()
-        tallies[rows] = _updated(tallies[rows].astype(float), due, measured, prior)
+        tallies[rows, :, : WIDTHS.stop] = _updated(
+            tallies[rows, :, : WIDTHS.stop].astype(float), due, measured, prior
+        )
+        then = rows[:, None], np.arange(len(leads)), _bias_column(issued_at - leads * self.step_s)
+        tallies[then] = _updated_bias(tallies[then], tallies[rows], due, measured, self.step_s)
 
         learnt, spread = tallies[rows].astype(float), to_every_lead(self.step_s)
-        terms = _terms(simulated, statistical[..., P50], last, measured, due[:, min(1, len(leads) - 1)])
+        earlier = due[:, min(1, len(leads) - 1)]  # of three steps ago
+        miss = or_zero(measured - earlier[:, LAST] - earlier[:, SIMULATED])
+        terms = _terms(
+            simulated, statistical[..., P50], last, miss, learnt[..., _bias_column(issued_at)] @ spread.T
+        )
         median = (terms * (spread @ _weights(learnt, prior))).sum(axis=-1)
         sides = np.abs(statistical[..., EDGES] - statistical[..., P50, None])
         side = sides.mean(axis=-1, keepdims=True) + 1e-9
@@ -163,13 +176,24 @@ class Combiner:
         return replace(blank, issued=issued, tallies=tallies, pending=pending)
 
 
-def _terms(simulated: Floats, statistical: Floats, last: Floats, measured: Floats, due: Floats) -> Floats:
-    """Shaped (targets, leads, TERMS). `due` is each target's row of `pending` from three steps ago."""
+def _terms(simulated: Floats, statistical: Floats, last: Floats, miss: Floats, bias: Floats) -> Floats:
+    """Shaped (targets, leads, TERMS)."""
     steps, ahead, last = tuple(range(simulated.shape[1])), simulated[:, 1:], last[:, None]
     paced = (simulated @ interpolation(steps, tuple(pace * k for k in steps[1:])).T for pace in PACES)
-    miss = or_zero(measured - due[:, LAST] - due[:, SIMULATED])[:, None]
-    terms = ahead - last, statistical - last, simulated[:, :1] - last, *(each - ahead for each in paced), miss
+    changes = ahead - last, statistical - last, simulated[:, :1] - last
+    terms = *changes, *(each - ahead for each in paced), miss[:, None], bias
     return np.stack(np.broadcast_arrays(*terms), axis=-1)
+
+
+def _bias_column(issued_at: Ints | int) -> Ints:
+    return np.asarray(BIASES.start + issued_at % DAY_S // BIAS_SPAN_S)
+
+
+def _updated_bias(bias: Singles, tallies: Singles, due: Floats, measured: Floats, step_s: int) -> Floats:
+    """Shaped (targets, scored leads). One large error, as at an override, moves it only a little."""
+    limit = MAX_BIAS_STEP * _usual_error(tallies.astype(float))[..., 0]
+    innovation = or_zero(measured[:, None] - due[..., LAST] - due[..., SIMULATED] - bias).clip(-limit, limit)
+    return np.asarray(bias + (1 - BIAS_KEPT ** min(step_s / BIAS_SPAN_S, 1)) * innovation)
 
 
 def _usual_error(tallies: Floats) -> Floats:

@@ -104,6 +104,17 @@ def test_it_learns_that_the_plant_is_slower_than_the_model():
     assert np.mean(errors[300:]) < 5
 
 
+def test_it_learns_an_error_that_the_model_makes_at_the_same_hour_each_day():
+    combiner, errors, leads = Combiner.resumed(None, 1_800, (CO2,)), [], np.arange(5)
+    for step in range(14 * 48):
+        truth = 600.0 + 100 * ((step + leads) % 48 >= 24)  # a rise at noon that neither forecast knows of
+        flat = np.full(5, truth[0])
+        offered = Candidates(flat, symmetric_bands(flat[1:], np.full(4, 20.0)), *truth[[0, 0]])
+        band, combiner = combiner.advance(step * 1_800, {CO2: offered})
+        errors.append(abs(band[CO2][2, 1] - truth[3]))
+    assert max(errors[:48]) > 95 and max(errors[-48:]) < 25
+
+
 def test_a_restart_changes_no_forecast():
     np.testing.assert_array_equal(*(combined(40, "simulation", restart)[0] for restart in (False, True)))
 
