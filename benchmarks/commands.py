@@ -13,6 +13,8 @@ import pandas as pd
 
 from benchmarks import passengers, read_history
 from benchmarks.rows import Row
+from edge_agent.core.times import iso
+from tests.synthetic import synthetic_history
 
 # A name, and the words.
 AIR_COMMANDS = [
@@ -37,7 +39,7 @@ PASSENGER_COMMANDS = [
 ]
 
 
-def _run(program, *words):
+def timed(program, *words):
     """Seconds, and the peak of resident memory in MB."""
     with tempfile.TemporaryFile() as output:
         began = time.perf_counter()
@@ -87,7 +89,7 @@ def _both_sizes(data, commands):
         sizes = [_inputs(data, Path(scratch, str(times)), times) for times in (1, 10)]
         for name, words in commands:
             (small_s, small_mb), (large_s, large_mb) = (
-                _run("edge-train", *(word.format(**inputs) for word in words.split())) for inputs in sizes
+                timed("edge-train", *(word.format(**inputs) for word in words.split())) for inputs in sizes
             )
             result = f"{small_s:.1f} s, {small_mb:,.0f} MB"
             beside = f"Ten times the input: {large_s:.1f} s, {large_mb:,.0f} MB"
@@ -98,13 +100,21 @@ def air_rows(data):
     return _both_sizes(data, AIR_COMMANDS)
 
 
+def long_fit_rows(_data):
+    with tempfile.TemporaryDirectory() as scratch:
+        hours, path = synthetic_history(4 * 365, 3_600), Path(scratch, "history.csv")
+        pd.DataFrame({"time": map(iso, hours.times), **hours.series}).round(2).to_csv(path, index=False)
+        seconds, mb = timed("edge-train", "fit", path, "--out", Path(scratch, "bundle"), "--timezone", "UTC")
+    yield Row("`edge-train` fit, four years of five hourly channels", f"{seconds:.0f} s, {mb:,.0f} MB")
+
+
 def passenger_rows(data):
     return _both_sizes(data, PASSENGER_COMMANDS)
 
 
 def help_rows(_data):
     for program in ("edge-agent", "edge-train"):
-        seconds = median(_run(program, "--help")[0] for _ in range(5))
+        seconds = median(timed(program, "--help")[0] for _ in range(5))
         yield Row(f"`{program} --help`", f"{seconds:.2f} s")
 
 

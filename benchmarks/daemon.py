@@ -11,6 +11,7 @@ from statistics import median
 import psutil
 
 from benchmarks import sites
+from benchmarks.commands import timed
 from benchmarks.rows import Row
 from edge_agent.config import load_config
 from edge_agent.core.channels import AIR
@@ -103,6 +104,24 @@ def footprint_rows(_data):
     yield Row("Start to ready, 4 weeks stored", f"{ready_s:.2f} s")
     yield Row("Start to ready, 40 weeks stored", f"{_served(1, weeks=40)[0]:.2f} s")
     yield Row("`edge-agent status`", f"{status_s:.2f} s")
+
+
+def _operator_seconds(weeks):
+    """Of each command, beside a running daemon with one zone."""
+    with both_servers() as (folder, broker, influxdb), Peer(broker, [STATUS]) as peer:
+        config, copy = sites.station(folder, broker, influxdb, 1, time.time(), weeks), folder / "copy.zip"
+        commands = [("check",), ("explain",), ("event", "list"), ("backup", "--out", copy), ("restore", copy)]
+        with Agent(config):
+            round_ended(peer)
+            return {words[0]: timed("edge-agent", *words, "--config", config)[0] for words in commands}
+
+
+def operator_rows(_data):
+    usual, tenfold = _operator_seconds(4), _operator_seconds(40)
+    for name, seconds in usual.items():
+        yield Row(
+            f"`edge-agent {name}`, 4 weeks stored", f"{seconds:.1f} s", f"40 weeks: {tenfold[name]:.1f} s"
+        )
 
 
 def idle_rows(_data):

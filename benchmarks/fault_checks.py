@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from benchmarks.commands import _run
+from benchmarks.commands import timed
 from benchmarks.rows import Row
 from edge_agent.building.estimator import estimate
 from edge_agent.config import load_config
@@ -71,7 +71,7 @@ def _diagnosis(folder, days):
     table = pd.DataFrame({"time": map(iso, readings["hall"].times), **columns})
     table.loc[np.arange(len(table)) > 0.9 * len(table), "hall.co2"] = 430  # so that there is a chart to draw
     table.round(2).to_csv(folder / "history.csv", index=False)
-    return _run(
+    return timed(
         "edge-train", "diagnose", folder / "history.csv", "--config", config, "--out", folder / "faults.html"
     )
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from benchmarks.commands import _run
+from benchmarks.commands import timed
 from benchmarks.fault_checks import STEP_S, _station
 from benchmarks.rows import Row
 from edge_agent.config import load_config
@@ -48,7 +48,7 @@ def rows(_data):
         for kind in ("estimate", "trial"):
             if kind == "trial":
                 _add_trial(folder, start, end)
-            seconds, mb = _run(
+            seconds, mb = timed(
                 "edge-train",
                 "savings",
                 folder / "history.csv",

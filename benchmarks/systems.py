@@ -21,6 +21,7 @@ import numpy as np
 import psutil
 
 from benchmarks import sites
+from benchmarks.commands import timed
 from benchmarks.daemon import round_ended
 from benchmarks.rows import Row
 from benchmarks.terminus_controller import configured
@@ -124,6 +125,24 @@ def cycle_rows(_data):
         if count > 3:
             beside += f". It grows as zones to the power {log(means[count] / means[3], count / 3):.2f}."
         yield Row(f"A whole cycle of one system of {count} zones", f"{means[count] * 1e3:.0f} CPU ms", beside)
+
+
+def training_rows(_data):
+    """One command after another, as on a gateway, from the 28 days in its store."""
+    station = _trained()[0]
+    with TemporaryDirectory() as scratch:
+        config, widened = _copied(folder := Path(scratch), 3, {})
+        _store(config, widened, station.readings[-28 * DAY_S // STEP_S :], station.time)
+        commands = [
+            ("identify",),
+            *(("fit", "--zone", zone, "--out", folder / zone) for zone in config.zones),
+        ]
+        seconds, mb = zip(
+            *(timed("edge-train", *words, "--config", folder / "station.toml") for words in commands),
+            strict=True,
+        )
+    beside = f"`identify` takes {seconds[0]:.0f} s of that, and each zone's `fit` {mean(seconds[1:]):.0f} s"
+    yield Row("Training a system of 3 zones on 28 days", f"{sum(seconds):.0f} s, {max(mb):,.0f} MB", beside)
 
 
 def footprint_rows(_data):

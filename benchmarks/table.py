@@ -14,8 +14,10 @@ PARTS = {
     "cycle": daemon.cycle_rows,
     "system-cycle": systems.cycle_rows,
     "system-footprint": systems.footprint_rows,
+    "system-training": systems.training_rows,
     "ingest": ingest.rows,
     "footprint": daemon.footprint_rows,
+    "operator": daemon.operator_rows,
     "idle": daemon.idle_rows,
     "drain": daemon.drain_rows,
     "polling": bridge.polling_rows,
@@ -25,6 +27,7 @@ PARTS = {
     "help": commands.help_rows,
     "reading": commands.reading_rows,
     "air": commands.air_rows,
+    "long-fit": commands.long_fit_rows,
     "passengers": commands.passenger_rows,
 }
 
