@@ -37,15 +37,17 @@ from edge_agent.forecasting.forecast import EDGES, P50
 from edge_agent.forecasting.lookback import interpolation
 
 FORMAT = 2
-MAX_BYTES = 4 * 2**20
-TERMS, SIMULATED = 7, 0
-PACES = (0.5, 1.25)
+MAX_BYTES = 32 * 2**20  # about 1,400 zones
+TERMS, SIMULATED = 7, 0  # their count, and the place of s(k) − x
+PACES = (0.5, 1.25)  # s is also read at these multiples of the lead
 # The statistical forecast was trained under the plant's own control, so there it starts with more weight.
 PRIOR_WEIGHTS = {True: (0.85, 0.15), False: (0.3, 0.7)}  # by whether it is commanded; the others are 0
 PRIOR_STEPS = 50  # the prior counts for this many forecasts
 SIDE_PER_ERROR, UNSCALED_STEPS = 1.5, 12  # the statistical band's own width counts for this many forecasts
 WIDTH_RATE = 0.02
-BIAS_SPAN_S, BIAS_KEPT, MAX_BIAS_STEP = 1_800, 0.7, 4.0  # a day keeps that share; a step is in usual errors
+BIAS_SPAN_S = 1_800
+BIAS_KEPT = 0.7  # of a half hour's bias, after the next day's errors
+MAX_BIAS_STEP = 4.0  # usual errors
 
 # Columns of `Combiner.tallies`: fading sums, the logarithm of each side's stretch, and the biases.
 SEEN, COVERED, ERROR, PERSISTENCE_ERROR, SIDES = range(5)

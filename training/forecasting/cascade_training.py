@@ -161,14 +161,8 @@ def _examples(
 def _compile(few: Examples, recipe: Recipe) -> None:
     """Compiling the training step takes 350 MB for a moment, so it is done before all examples are built."""
     one_round = replace(recipe, schedule=replace(recipe.schedule, rounds=1))
-    fine_tune(
-        TWO_HOURS.load()[0],
-        few,
-        np.arange(len(few.origins)),
-        one_round,
-        np.random.default_rng(0),
-        lambda: None,
-    )
+    prior, everything = TWO_HOURS.load()[0], np.arange(len(few.origins))
+    fine_tune(prior, few, everything, one_round, np.random.default_rng(0), lambda: None)
     return_free_memory()
 
 

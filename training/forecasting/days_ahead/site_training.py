@@ -154,9 +154,7 @@ def _boosted(examples: _Examples, is_late: Flags, seed: int) -> str | None:
 def _stretched(target: DaysTarget, examples: _Examples, row: int, kinds: Ints, days: float) -> DaysTarget:
     known = examples.sizes[row] > 0
     usual, unit = examples.usual[row][known], examples.unit[row][known]
-    bands, measured = (
-        usual[:, None] + unit[:, None] * examples.bands[row][known],
-        usual + unit * examples.z[row][known],
-    )
+    bands = usual[:, None] + unit[:, None] * examples.bands[row][known]
+    measured = usual + unit * examples.z[row][known]
     stretch = fitted_stretch(target.name, bands, measured, kinds[known], days)
     return target.model_copy(update={"stretch": tuple(map(tuple, stretch.round(3).tolist()))})
