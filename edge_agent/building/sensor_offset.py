@@ -46,23 +46,11 @@ def shown_drift(
     clear_kw = CLEAR_LOAD_K * zone.mass_kw_per_k + CLEAR_LOAD_SHARE * np.abs(balance.gain)
     steady = np.abs(lagged(temperature, 0.2) - lagged(temperature, 0.6)) < STEADY_K
     # For cooling and for heating: the sign, the load, the set-point, and the one that the reading implies.
-    modes = [
-        (
-            1,
-            cooling_kw,
-            thermostat.cooling_setpoint,
-            equations.cooling_setpoint(zone, temperature, cooling_kw),
-        )
-    ]
+    implied = equations.cooling_setpoint(zone, temperature, cooling_kw)
+    modes = [(1, cooling_kw, thermostat.cooling_setpoint, implied)]
     if zone.heating_lag_h < SLOW_EMITTER_H:
-        modes.append(
-            (
-                -1,
-                heating_kw,
-                thermostat.heating_setpoint,
-                equations.heating_setpoint(zone, temperature, heating_kw),
-            )
-        )
+        implied = equations.heating_setpoint(zone, temperature, heating_kw)
+        modes.append((-1, heating_kw, thermostat.heating_setpoint, implied))
     # Air that sits on one set-point says nothing of the other, unless the load clearly pushes it off.
     explained = np.any(
         [

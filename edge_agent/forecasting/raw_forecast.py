@@ -29,10 +29,8 @@ TOO_LITTLE_DATA = "baseline:too-little-data"
 DEMOTED = "baseline:demoted"
 
 MIN_STEPS = 3  # of the bundle's; with fewer a model has nothing to read
-GAP_STEPS, MAX_GAP_SHARE = (
-    MAX_STEPS,
-    0.1,
-)  # a target has "gaps" if it lacks more than this share of these steps
+GAP_STEPS = MAX_STEPS  # at least `fresh_steps`, so that the same steps also show a lost series
+MAX_GAP_SHARE = 0.1  # a target has "gaps" if it lacks more than this share of those steps
 PASSENGERS = -1  # its row among `served_targets`
 NORMAL_P90 = 1.28  # standard deviations
 FLOW_ERROR = 0.1  # as a share of the flow

@@ -27,7 +27,7 @@ BURST_SHARE = 0.5  # of a day's changes may be made together
 EARNED_SHARE = 0.9  # which leaves room for that burst, and for the changes that the bands force
 MIN_CLOSED_VENTILATION = 0.05  # less is not worth starting a fan for
 CO2_NEAR_PPM = 10
-SUPPLY_LAG_K = 1.0
+SUPPLY_LAG_K = 1.0  # supply air this much warmer than the plan's is not yet ready for storing cold
 
 
 def spend_changes(
